@@ -1,0 +1,56 @@
+"""Embeddings with error bars.
+
+Names are imported when first used, so that importing the package takes no time.
+"""
+
+import importlib
+import warnings
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "ConvergenceWarning": "posterior.diagnostics",
+    "Corpus": "data.corpus",
+    "DataError": "data.errors",
+    "Fit": "posterior.fit",
+    "Gibbs": "inference.gibbs",
+    "LDA": "models.text.topics.lda",
+    "LatentSpace": "models.networks.latent_space.model",
+    "Messages": "data.messages",
+    "NUTS": "inference.nuts",
+    "Network": "data.network",
+    "Program": "models.program",
+    "SVI": "inference.svi",
+    "TPME": "models.text.tpme.model",
+    "load": "models.loading",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from bayesembed.data.corpus import Corpus as Corpus
+    from bayesembed.data.errors import DataError as DataError
+    from bayesembed.data.messages import Messages as Messages
+    from bayesembed.data.network import Network as Network
+    from bayesembed.inference.gibbs import Gibbs as Gibbs
+    from bayesembed.inference.nuts import NUTS as NUTS
+    from bayesembed.inference.svi import SVI as SVI
+    from bayesembed.models.loading import load as load
+    from bayesembed.models.networks.latent_space.model import LatentSpace as LatentSpace
+    from bayesembed.models.program import Program as Program
+    from bayesembed.models.text.topics.lda import LDA as LDA
+    from bayesembed.models.text.tpme.model import TPME as TPME
+    from bayesembed.posterior.diagnostics import ConvergenceWarning as ConvergenceWarning
+    from bayesembed.posterior.fit import Fit as Fit
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # NumPyro looks for widgets, which are never used here
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

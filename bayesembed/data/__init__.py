@@ -1,0 +1,1 @@
+"""Containers: they read, check and index the user's input, once."""

@@ -1,0 +1,253 @@
+"""The container of texts."""
+
+import copy
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import pairwise
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from bayesembed.data import typed_json
+from bayesembed.data.errors import DataError
+from bayesembed.data.ids import as_index, decode_ids, encode_ids
+from bayesembed.data.stop_words import languages_of, named_stop_words
+from bayesembed.data.texts import number_words, renumber, text_series
+from bayesembed.data.tokens import spelled_out, split_words
+from bayesembed.data.wording import counted
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MAX_WORDS = 20_000
+
+
+class Corpus:
+    """Texts as numbered words, read and checked once. Its `notes` say what was set aside.
+
+    Parameters
+    ----------
+    source
+        Strings or lists of tokens (in a list, a Series or a dict), the path of a UTF-8 file with one text a line,
+        a Corpus or a Messages. Tokens are taken as they are. None and NaN are empty texts.
+    stop_words
+        "auto" drops the commonest function words of the languages that the strings are in, and leaves lists of
+        tokens alone. Otherwise None, language codes such as "en" or "en+de", or a list of words.
+    min_texts
+        Keep only the words that occur in at least this many texts.
+    max_words
+        Keep only this many of the most frequent words. None keeps all.
+
+    A Corpus or a Messages given with the default options keeps its vocabulary.
+    """
+
+    vocabulary: pd.Index
+    """The words, most frequent first, with ties in order of spelling."""
+    tokens: np.ndarray
+    """The word numbers of all the texts, end to end."""
+    starts: np.ndarray
+    """Text `i` is `tokens[starts[i]:starts[i + 1]]`."""
+    index: pd.Index
+    notes: tuple[str, ...]
+    novel: np.ndarray
+    """After `like`, each text's tokens of words that are new, and that would have been kept had they been met."""
+    _stop_words: list[str] | None  # those that were met, or None if rare words were set aside too
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        stop_words: str | Iterable[str] | None = "auto",
+        min_texts: int = 1,
+        max_words: int | None = MAX_WORDS,
+    ) -> None:
+        check_count("min_texts", min_texts)
+        if max_words is not None:
+            check_count("max_words", max_words)
+        automatic = isinstance(stop_words, str) and stop_words == "auto"
+        unwanted = set() if automatic else named_stop_words(stop_words)
+        if (known := _corpus_in(source)) is not None:
+            self._set(known.vocabulary, known.tokens, known.starts, known.index, known.notes)
+            self._stop_words = known._stop_words
+            if automatic and (min_texts, max_words) == (1, MAX_WORDS):
+                return
+            automatic = False
+        else:
+            texts = text_series(source)
+            if texts.empty:
+                raise DataError("There are no texts. Check that the source is not empty.")
+            self._set(*number_words(texts, split_words), texts.index, ())
+            self._stop_words = []
+            automatic = automatic and any(isinstance(text, str) for text in texts)
+        self._prune(None if automatic else unwanted, min_texts, max_words)
+
+    @property
+    def n_texts(self) -> int:
+        return len(self.index)
+
+    @property
+    def n_words(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def n_tokens(self) -> int:
+        return len(self.tokens)
+
+    @property
+    def texts(self) -> pd.Series:
+        """Each text's kept words, joined by spaces."""
+        return pd.Series([" ".join(words) for words in self._word_lists()], index=self.index, name="text", dtype=str)
+
+    def tokens_of(self, text: int) -> np.ndarray:
+        """The word numbers of the text at a position."""
+        return self.tokens[self.starts[text] : self.starts[text + 1]]
+
+    def counts(self) -> sparse.csr_array:
+        """Count each word in each text: a matrix of texts by words."""
+        parts = np.ones(self.n_tokens, dtype=np.int64), self.tokens.copy(), self.starts.copy()
+        matrix = sparse.csr_array(parts, shape=(self.n_texts, self.n_words))
+        matrix.sum_duplicates()
+        return matrix
+
+    def encode(self, texts: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Give the `tokens` and `starts` of new texts, less their unseen words. A lone string is one text."""
+        other = self.like([texts] if isinstance(texts, str) else texts)
+        return other.tokens, other.starts
+
+    def like(self, source: Any) -> Self:
+        """Read new texts with this vocabulary. Other words are dropped."""
+        if (known := _corpus_in(source)) is not None:
+            words, tokens, starts, index = known.vocabulary.tolist(), known.tokens, known.starts, known.index
+        else:
+            texts = text_series(source)
+            (words, tokens, starts), index = number_words(texts, self._split), texts.index
+        kept, kept_starts = renumber(tokens, starts, np.array([self._numbers.get(word, -1) for word in words]))
+        lost = len(tokens) - len(kept)
+        notes = (f"Set aside {counted(lost, 'token')} outside the vocabulary.",) if lost else ()
+        other = copy.copy(self)._set(self.vocabulary, kept, kept_starts, index, notes)
+        if self._stop_words is not None:
+            met = {*self._numbers, *self._stop_words}
+            is_novel = np.array([word not in met for word in words], dtype=bool)
+            other.novel = np.diff(np.r_[0, is_novel[tokens].cumsum()][starts])
+        return other
+
+    def with_tokens(self, tokens: ArrayLike) -> Self:
+        """Give texts of the same lengths other words, as numbers in the same vocabulary."""
+        tokens = np.asarray(tokens)
+        if tokens.shape != self.tokens.shape:
+            raise DataError(f"Give one word number for each of the {counted(self.n_tokens, 'token')}.")
+        if tokens.size and (tokens.dtype.kind not in "iu" or not 0 <= tokens.min() <= tokens.max() < self.n_words):
+            raise DataError(f"Tokens must be integers from 0 to {self.n_words - 1}: positions in the vocabulary.")
+        return copy.copy(self)._set(self.vocabulary, tokens.astype(np.int32), self.starts, self.index, ())
+
+    def take(self, rows: ArrayLike) -> Self:
+        """Keep the texts at these positions, or where a mask is true, with the same vocabulary."""
+        rows = np.arange(self.n_texts)[np.asarray(rows)]
+        lengths = np.diff(self.starts)[rows]
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        places = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
+        other = copy.copy(self)._set(self.vocabulary, self.tokens[places], starts, self.index[rows], ())
+        other.novel = self.novel[rows]
+        return other
+
+    def to_dataset(self) -> "xr.Dataset":
+        """Lay out everything in types that netCDF can hold."""
+        import xarray as xr
+
+        return xr.Dataset(
+            {"tokens": ("token", self.tokens), "starts": ("text_boundary", self.starts)},
+            attrs={
+                "vocabulary": encode_ids(self.vocabulary),
+                "index": encode_ids(self.index),
+                "stop_words": typed_json.dumps(self._stop_words),
+                "notes": typed_json.dumps(self.notes),
+            },
+        )
+
+    @classmethod
+    def from_dataset(cls, dataset: "xr.Dataset") -> Self:
+        """Rebuild the corpus that `to_dataset` laid out."""
+        attrs = dataset.attrs
+        tokens, starts = np.array(dataset["tokens"], dtype=np.int32), np.array(dataset["starts"], dtype=np.int64)
+        index, notes = as_index(decode_ids(attrs["index"])), typed_json.loads(attrs["notes"])
+        corpus = cls.__new__(cls)._set(decode_ids(attrs["vocabulary"]), tokens, starts, index, notes)
+        corpus._stop_words = typed_json.loads(attrs["stop_words"])
+        return corpus
+
+    def describe(self) -> str:
+        """Say in one sentence what was read."""
+        empty = int(np.count_nonzero(np.diff(self.starts) == 0))
+        sizes = f"{counted(self.n_tokens, 'token')} of {counted(self.n_words, 'distinct word')}"
+        return f"A corpus of {counted(self.n_texts, 'text')}{f' ({empty:,} empty)' if empty else ''}, with {sizes}."
+
+    def __repr__(self) -> str:
+        return "\n- ".join([self.describe(), *self.notes])
+
+    def _set(self, words: Any, tokens: np.ndarray, starts: np.ndarray, index: pd.Index, notes: tuple[str, ...]) -> Self:
+        self.vocabulary = words if isinstance(words, pd.Index) else pd.Index(words, dtype=str)
+        self.tokens, self.starts, self.index, self.notes = tokens, starts, index, notes
+        self.novel = np.zeros(len(index), np.int64)
+        tokens.flags.writeable = starts.flags.writeable = False
+        return self
+
+    def _prune(self, unwanted: set[str] | None, min_texts: int, max_words: int | None) -> None:
+        """Drop words and sort the rest. With `unwanted` None, the stop words follow the languages found."""
+        words = self.vocabulary.tolist()
+        uses = np.bincount(self.tokens, minlength=len(words)).tolist()
+        languages = ""
+        if unwanted is None:
+            languages = "+".join(languages_of(dict(zip(words, uses, strict=True))))
+            unwanted = named_stop_words(languages or None)
+        ranked = sorted(range(len(words)), key=lambda word: (-uses[word], words[word]))
+        content = [word for word in ranked if words[word] not in unwanted]
+        spread = np.bincount(self.counts().indices, minlength=len(words)) if min_texts > 1 else None
+        common = content if spread is None else [word for word in content if spread[word] >= min_texts]
+        kept = common[:max_words]
+        if self._stop_words is not None:
+            self._stop_words = [*self._stop_words, *sorted(unwanted & set(words))] if kept == content else None
+
+        notes = list(self.notes)
+        if lost := len(ranked) - len(content):
+            reason = f" of the language {languages!r}. To keep them, pass stop_words=None" if languages else ""
+            notes.append(f"Set aside {counted(lost, 'stop word')}{reason}.")
+        if lost := len(content) - len(common):
+            notes.append(f"Set aside {counted(lost, 'word')} found in fewer than {min_texts} texts.")
+        if lost := len(common) - len(kept):
+            notes.append(f"Set aside the {counted(lost, 'rarest word')}. To keep more, raise `max_words`.")
+        if not kept:
+            notes.append("No text has a word left, so the vocabulary is empty.")
+        numbers = np.full(len(words), -1)
+        numbers[kept] = np.arange(len(kept))
+        tokens, starts = renumber(self.tokens, self.starts, numbers)
+        self._set([words[word] for word in kept], tokens, starts, self.index, tuple(dict.fromkeys(notes)))
+
+    def _word_lists(self) -> Iterable[list[str]]:
+        words = self.vocabulary.to_numpy(dtype=object)
+        return (words[self.tokens[start:end]].tolist() for start, end in pairwise(self.starts.tolist()))
+
+    def _split(self, text: str) -> list[str]:
+        # A vocabulary made from tokens may hold words, such as "New York", that splitting would change.
+        return spelled_out(text, self._numbers, self._longest) or split_words(text)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.vocabulary.tolist())}
+
+    @cached_property
+    def _longest(self) -> int:
+        return 1 + max((word.count(" ") for word in self._numbers), default=0)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise DataError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+
+
+def _corpus_in(source: Any) -> Corpus | None:
+    """The source itself, or the corpus that a Messages holds."""
+    held = getattr(source, "corpus", source)
+    return held if isinstance(held, Corpus) else None

@@ -1,0 +1,257 @@
+"""Turn a graph, an edge table or a matrix into rows."""
+
+import os
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesembed.data.errors import DataError
+from bayesembed.data.ids import as_index, as_list, locate, positions_by_id
+from bayesembed.data.rows import Rows, node_table
+from bayesembed.data.tables import (
+    as_numbers,
+    end_columns,
+    find_name,
+    holds_numbers,
+    table_of_tuples,
+    without_empty_rows,
+)
+from bayesembed.data.wording import counted, listed
+
+DEFAULT_WEIGHT = "weight"
+
+
+def read_rows(source: Any, weight: Hashable | None, nodes: pd.DataFrame | None) -> Rows:
+    """Read any supported source. `nodes` is used only to name the rows of a matrix that has no labels."""
+    if isinstance(source, str | bytes | os.PathLike):
+        raise DataError(
+            f"{source!r} looks like a path. Read the file first, with pandas (pd.read_csv) or networkx "
+            "(nx.read_graphml, nx.read_edgelist), and pass the result."
+        )
+    if isinstance(source, nx.Graph):
+        return _read_graph(source, weight)
+    if isinstance(source, nx.reportviews.OutEdgeView):  # bare, it hides the weights, and a multigraph's lists keys
+        source = source(data=True)
+    if isinstance(source, pd.DataFrame):
+        return _read_frame(source, weight)
+    if sparse.issparse(source) or getattr(source, "ndim", 1) > 1:
+        return _read_matrix(source, weight, nodes)
+    if isinstance(source, Iterable) and not isinstance(source, dict):
+        return _read_list(as_list(source), weight, nodes)
+    raise DataError(
+        f"Cannot read a network from {type(source).__name__}. "
+        "Give a networkx graph, a DataFrame of edges, a list of (source, target) tuples or a square matrix."
+    )
+
+
+def read_missing(missing: Any, nodes: pd.Index) -> np.ndarray:
+    """Find the positions of the pairs that the user marked as unobserved."""
+    if missing is None:
+        return np.empty((0, 2), dtype=np.int64)
+    if not isinstance(missing, pd.DataFrame):
+        if isinstance(missing, str | bytes | dict) or not isinstance(missing, Iterable):
+            raise DataError(f"`missing` must be a two-column table or a list of pairs, not {type(missing).__name__}.")
+        missing = as_list(missing)
+        for row in missing:
+            if not isinstance(row, tuple | list) or len(row) != 2:
+                raise DataError(f"`missing` must list (source, target) pairs, but it holds {row!r}.")
+        missing = table_of_tuples(missing)
+    ends = end_columns(missing)
+    ids = _interleave(without_empty_rows(missing, ends, "`missing`"), ends)
+    remedy = "A node that appears in no edge must be named in `nodes`."
+    return locate(ids, positions_by_id(nodes), "is in `missing` but is not a node", remedy).reshape(-1, 2)
+
+
+def lookalike_notes(nodes: pd.Index) -> tuple[str, ...]:
+    """Point out ids such as 40 and "40", or "oak" and "oak ", which may be one node written two ways."""
+    if nodes.dtype.kind in "iuf":
+        return ()
+    by_text = defaultdict(list)
+    for node in nodes.tolist():
+        by_text[str(node).strip()].append(node)
+    alike = [tuple(group) for group in by_text.values() if len(group) > 1]
+    return (f"Kept as separate nodes ids that differ only in type or spaces: {listed(alike)}.",) if alike else ()
+
+
+def refuse_named_weight(weight: Hashable | None, kind: str) -> None:
+    if weight not in (DEFAULT_WEIGHT, None):
+        raise DataError(f"weight={weight!r} names a column, but {kind} has none. Leave `weight` out.")
+
+
+def _read_list(rows: list[Any], weight: Hashable | None, nodes: pd.DataFrame | None) -> Rows:
+    is_square = rows and all(isinstance(row, list) and len(row) == len(rows) for row in rows)
+    if is_square and all(isinstance(cell, Real | None) for row in rows for cell in row):
+        read = _read_matrix(np.array(rows, dtype=np.float64), weight, nodes)
+        return replace(read, notes=("Read the square list of lists as a matrix. Give edges as tuples.",))
+    if rows and all(isinstance(row, tuple | list) and len(row) == 3 and isinstance(row[2], dict) for row in rows):
+        ends = _read_table(table_of_tuples([row[:2] for row in rows]), DEFAULT_WEIGHT)
+        return _with_edge_data(ends, [row[2] for row in rows], weight)
+    return _read_table(table_of_tuples(rows), weight)
+
+
+def _read_graph(graph: nx.Graph, weight: Hashable | None) -> Rows:
+    nodes = node_table(list(graph), "the graph").index
+    attributes = pd.DataFrame([data for _, data in graph.nodes(data=True)], index=range(len(nodes))).set_axis(nodes)
+    edges = list(graph.edges(data=True))
+    positions = {node: position for position, node in enumerate(graph)}
+    ends = np.array([positions[end] for edge in edges for end in edge[:2]], dtype=np.int64).reshape(-1, 2)
+    rows = Rows(attributes, ends, np.ones(len(ends)), "directed" if graph.is_directed() else "undirected")
+    return _with_edge_data(rows, [edge[2] for edge in edges], weight)
+
+
+def _with_edge_data(rows: Rows, records: Sequence[Mapping[Hashable, Any]], weight: Hashable | None) -> Rows:
+    """Take the weights from networkx's dicts of edge attributes."""
+    examples = {key: value for record in records for key, value in record.items() if value is not None}
+    name = _weight_name(weight, dict.fromkeys(key for record in records for key in record), "edge attribute")
+    numeric = [key for key, value in examples.items() if isinstance(value, Real) and key != name]
+    notes = _unused_notes(numeric, "edge attribute")
+    if name is None:
+        return replace(rows, notes=notes)
+    if (lacking := sum(name not in record for record in records)) and weight is not None:
+        notes += (f"Gave weight 1 to {counted(lacking, 'edge')} without the attribute {name!r}.",)
+    values = pd.Series([record.get(name, 1) for record in records], dtype=object)
+    return replace(rows, weights=as_numbers(values), notes=notes, quote=lambda row: f"its {name!r} is {values[row]!r}")
+
+
+def _read_frame(frame: pd.DataFrame, weight: Hashable | None) -> Rows:
+    # Two or three edges in an unlabelled DataFrame have an index that equals the columns by accident.
+    if frame.empty or (_has_bare_edge_columns(frame) and np.isinf(as_numbers(frame[0])).any()):
+        return _read_table(frame, weight)
+    if frame.index.equals(frame.columns):
+        return _read_labelled_matrix(frame, weight)
+    # Compared as text, because a CSV's header makes strings of integer ids.
+    names = pd.Index([str(name) for name in frame.columns])
+    if len(frame) == len(names) and names.is_unique and set(names) == set(map(str, frame.index)):
+        return _read_labelled_matrix(frame.iloc[:, names.get_indexer(list(map(str, frame.index)))], weight)
+    if _is_ragged_matrix(frame):
+        raise DataError(
+            "This DataFrame looks like a matrix, but its index and columns hold different ids. Make it square with "
+            "frame.reindex(index=ids, columns=ids, fill_value=0), or name an edge table's ends 'source' and 'target'."
+        )
+    if _is_matrix_without_index(frame):
+        raise DataError(
+            "This DataFrame looks like a matrix whose rows have lost their ids. Read its file with index_col=0, or set "
+            "frame.index = frame.columns. If it is an edge table, name its ends 'source' and 'target'."
+        )
+    return _read_table(frame, weight)
+
+
+def _has_bare_edge_columns(frame: pd.DataFrame) -> bool:
+    return list(frame.columns) in ([0, 1], [0, 1, 2])
+
+
+def _is_ragged_matrix(frame: pd.DataFrame) -> bool:
+    """Recognise a cross-tabulation, whose first two columns would make a nonsensical edge table."""
+    if find_name("source", frame.columns) is not None or _has_bare_edge_columns(frame):
+        return False
+    return all(dtype.kind in "biuf" for dtype in frame.dtypes) and not set(frame.columns).isdisjoint(frame.index)
+
+
+def _is_matrix_without_index(frame: pd.DataFrame) -> bool:
+    """Recognise a matrix whose ids were saved as its first column, or not at all."""
+    if find_name("source", frame.columns) is not None or frame.shape[1] <= 3:
+        return False
+    if frame.shape[1] == len(frame) + 1:
+        return set(map(str, frame.iloc[:, 0])) == set(map(str, frame.columns[1:]))
+    return frame.shape[1] == len(frame) and all(dtype.kind in "biuf" for dtype in frame.dtypes)
+
+
+def _read_table(table: pd.DataFrame, weight: Hashable | None) -> Rows:
+    name = _weight_name(weight, table.columns, "column")
+    ends = end_columns(table, name)
+    if name in ends:
+        raise DataError(f"The column {name!r} holds an end of each edge, so it cannot be the weight too.")
+    kept = without_empty_rows(table, ends, "the edge table")
+    ids = _interleave(kept, ends)
+    try:
+        positions = {node: position for position, node in enumerate(dict.fromkeys(ids))}
+    except TypeError as error:
+        raise DataError(
+            f"The ids in columns {listed(ends)} must be hashable ({error}). Give each pair a row, as `explode` does."
+        ) from None
+
+    numeric = [key for key, column in table.items() if key not in [*ends, name] and holds_numbers(column)]
+    notes = _unused_notes(numeric, "column")
+    if find_name("source", ends) is None:
+        notes += (f"Took the columns {ends[0]!r} and {ends[1]!r} as source and target.",)
+    if len(kept) < len(table):
+        notes += (f"Set aside {counted(len(table) - len(kept), 'empty row')}.",)
+
+    def quote(row: int) -> str:
+        cell = kept[name].iloc[[row]]
+        return f"row {listed(cell.index.tolist())} of column {name!r} holds {listed(cell.tolist())}"
+
+    weights = np.ones(len(kept)) if name is None else as_numbers(kept[name])
+    pairs = locate(ids, positions, "is not a node").reshape(-1, 2)
+    return Rows(pd.DataFrame(index=as_index(positions)), pairs, weights, "table", notes, quote)
+
+
+def _interleave(table: pd.DataFrame, ends: list[Hashable]) -> list[Hashable]:
+    """List the ids row by row, each source before its target, with no conversion to a common type."""
+    ids: list[Hashable] = [None] * (2 * len(table))
+    ids[0::2], ids[1::2] = table[ends[0]].tolist(), table[ends[1]].tolist()
+    return ids
+
+
+def _weight_name(weight: Hashable | None, names: Iterable[Hashable], kind: str) -> Hashable | None:
+    # A binary network still needs the weights, to tell ties from zeros and from unobserved pairs.
+    name = find_name(DEFAULT_WEIGHT if weight is None else weight, names)
+    if name is None and weight not in (DEFAULT_WEIGHT, None):
+        raise DataError(f"There is no {kind} {weight!r} among [{listed(names, 20)}]. Name one, or pass weight=None.")
+    return name
+
+
+def _unused_notes(names: list[Hashable], kind: str) -> tuple[str, ...]:
+    if not names:
+        return ()
+    plural = "s" if len(names) > 1 else ""
+    return (f"Did not use the numeric {kind}{plural} {listed(names)}. For weights, pass weight={names[0]!r}.",)
+
+
+def _read_labelled_matrix(frame: pd.DataFrame, weight: Hashable | None) -> Rows:
+    # Column by column, so that a sparse DataFrame stays sparse.
+    values = sparse.hstack([sparse.csc_array(as_numbers(column)[:, None]) for _, column in frame.items()])
+    rows = _read_matrix(values, weight, node_table(frame.index, "the matrix's index"))
+    notes = ("Read the DataFrame as a matrix, because its index and its columns hold the same ids.",)
+    return replace(rows, notes=notes, quote=lambda row: f"the matrix holds {frame.iat[*rows.ends[row]]!s}")
+
+
+def _read_matrix(matrix: Any, weight: Hashable | None, nodes: pd.DataFrame | None) -> Rows:
+    refuse_named_weight(weight, "a matrix")
+    if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise DataError(
+            f"A matrix must be square, but this one has shape {tuple(matrix.shape)}. "
+            "If its rows are edges, pass pd.DataFrame(array)."
+        )
+    size = matrix.shape[0]
+    if nodes is not None and len(nodes) != size:
+        raise DataError(f"The matrix has {size:,} rows but `nodes` has {len(nodes):,}. Give one id per row, in order.")
+    entries = sparse.coo_array(matrix if sparse.issparse(matrix) else _as_floats(matrix))
+    if entries.dtype.kind == "c":
+        raise DataError("The matrix holds complex numbers. Give real weights.")
+    stored = entries.data != 0
+    ends = np.column_stack(entries.coords).astype(np.int64)[stored]
+    ids = as_index(range(size)) if nodes is None else nodes.index
+    return Rows(pd.DataFrame(index=ids), ends, entries.data[stored].astype(np.float64), "matrix")
+
+
+def _as_floats(matrix: Any) -> np.ndarray:
+    values = np.asarray(matrix)
+    if values.dtype.kind not in "biuf":
+        numbers = as_numbers(pd.Series(values.ravel())).reshape(values.shape)
+        for row, column in np.argwhere(np.isinf(numbers) & ~np.ma.getmaskarray(matrix))[:1]:
+            raise DataError(
+                f"Row {row}, column {column} of the matrix holds {values.item(row, column)!r}. Give finite real "
+                "numbers. If the rows are edges, pass pd.DataFrame(array, columns=['source', 'target', ...])."
+            )
+        values = numbers
+    if np.ma.is_masked(matrix):
+        return np.where(matrix.mask, np.nan, values)
+    return values.astype(np.float32) if values.dtype == np.float16 else values  # scipy.sparse has no half precision

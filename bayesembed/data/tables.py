@@ -1,0 +1,111 @@
+"""Find and clean the columns of a table of pairs."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesembed.data.errors import DataError
+from bayesembed.data.ids import as_list
+from bayesembed.data.wording import listed
+
+
+def find_name(wanted: Hashable, names: Iterable[Hashable]) -> Hashable | None:
+    """Find a column's name as it is written, or else in another letter case or with stray spaces."""
+    names = list(names)
+    matches = [name for name in names if name == wanted] or [name for name in names if _plain(name) == _plain(wanted)]
+    if len(matches) > 1:
+        raise DataError(f"Several columns could be {wanted!r}: {listed(matches)}. Rename or drop all but one.")
+    return matches[0] if matches else None
+
+
+def with_columns(table: pd.DataFrame, wanted: Sequence[str], remedy: str = "") -> pd.DataFrame:
+    """The table with the wanted columns under their exact names."""
+    if not isinstance(table, pd.DataFrame):
+        raise DataError(f"Give a DataFrame with the columns {list(wanted)}, not a {type(table).__name__}.")
+    found = {name: find_name(name, table.columns) for name in wanted}
+    if absent := [name for name in wanted if found[name] is None]:
+        raise DataError(f"The table has no column {absent[0]!r} among [{listed(table.columns, 20)}]. {remedy}".strip())
+    return table.rename(columns={written: name for name, written in found.items()})
+
+
+def _plain(name: Hashable) -> str:
+    return str(name).strip(" \t\r\n\xa0\ufeff").casefold()
+
+
+def end_columns(table: pd.DataFrame, weight: Hashable | None = None) -> list[Hashable]:
+    """Name the columns that hold a pair's ends: source and target, or else the first two that are not the weight."""
+    named = [find_name(end, table.columns) for end in ("source", "target")]
+    if None not in named:
+        return named
+    first_two = [name for name in table.columns if name != weight][:2]
+    if len(first_two) < 2:
+        raise DataError(f"A table of pairs needs a source and a target column, but has only [{listed(table.columns)}].")
+    if first_two[0] == "Unnamed: 0":
+        raise DataError("The column 'Unnamed: 0' holds saved row labels, not ids. Read the file with index_col=0.")
+    misplaced = any(name not in (None, guess) for name, guess in zip(named, first_two, strict=True))
+    if misplaced or table[first_two].shape[1] > 2 or first_two[0] == first_two[1]:
+        raise DataError(f"Cannot tell which of {listed(table.columns)} are the ends. Name them 'source' and 'target'.")
+    return first_two
+
+
+def table_of_tuples(rows: Sequence[Any]) -> pd.DataFrame:
+    """Lay out (source, target) or (source, target, weight) tuples without changing any id's type."""
+    for number, row in enumerate(rows):
+        if not isinstance(row, tuple | list) or len(row) not in (2, 3):
+            raise DataError(f"Row {number} is {row!r}. Give (source, target) or (source, target, weight).")
+    columns = {"source": [row[0] for row in rows], "target": [row[1] for row in rows]}
+    if any(len(row) == 3 for row in rows):
+        columns["weight"] = [row[2] if len(row) == 3 else 1 for row in rows]
+    return pd.DataFrame({name: pd.Series(values, dtype=object) for name, values in columns.items()})
+
+
+def without_empty_rows(table: pd.DataFrame, ends: list[Hashable], title: str) -> pd.DataFrame:
+    """Drop the rows that hold nothing at all, and refuse any other row that lacks an end."""
+    lacks_end = _is_blank(table[ends[0]]) | _is_blank(table[ends[1]])
+    if not lacks_end.any():
+        return table
+    suspects = table[lacks_end]
+    empty = np.all([_is_blank(column) for _, column in suspects.items()], axis=0)
+    if not empty.all():
+        row = suspects[~empty].iloc[:1]
+        end = ends[0] if _is_blank(row[ends[0]])[0] else ends[1]
+        raise DataError(
+            f"Row {listed(row.index.tolist())} of {title} has nothing in column {end!r}. "
+            "Fill it in or drop the row. A node without ties belongs in `nodes`."
+        )
+    kept = table[~lacks_end]
+    # An empty row makes pandas read integer ids as floats.
+    return kept.astype({end: "int64" for end in ends if _holds_whole_floats(kept[end])})
+
+
+def _holds_whole_floats(column: pd.Series) -> bool:
+    return column.dtype.kind == "f" and bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
+
+
+def _is_blank(column: pd.Series) -> np.ndarray:
+    blank = column.isna().to_numpy()
+    if column.dtype.kind in "biufmM":
+        return blank
+    return blank | np.array([isinstance(value, str) and not value.strip() for value in as_list(column)], dtype=bool)
+
+
+def as_numbers(column: pd.Series) -> np.ndarray:
+    """Convert to floats: NaN where the cell is empty, and infinity where it holds anything but a real number."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    return np.where(_is_blank(column), np.nan, [_as_number(value) for value in as_list(column)])
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Say whether a column is mostly numbers, even if they were read as text. Its first values decide."""
+    finite = np.isfinite(as_numbers(column.dropna().head(100)))
+    return 2 * int(finite.sum()) > len(finite)
+
+
+def _as_number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return np.inf

@@ -1,0 +1,71 @@
+"""Turn the user's texts into numbered words."""
+
+import os
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesembed.data.errors import DataError
+from bayesembed.data.files import read_lines
+from bayesembed.data.ids import as_list
+from bayesembed.data.typed_json import as_python
+
+
+def text_series(source: Any) -> pd.Series:
+    """Hold the texts of a file or a collection, with their labels."""
+    if isinstance(source, str | os.PathLike):
+        source = read_lines(source)
+    if isinstance(source, pd.Series):
+        return source
+    if isinstance(source, Mapping):
+        return pd.Series(source, dtype=object)
+    if isinstance(source, pd.DataFrame):
+        raise DataError("Give the column that holds the texts, such as table['text'], not the whole table.")
+    if isinstance(source, bytes) or not isinstance(source, Iterable) or hasattr(source, "tocsr"):
+        raise DataError(f"Give strings, lists of tokens or the path of a text file, not a {type(source).__name__}.")
+    return pd.Series(as_list(source), dtype=object)
+
+
+def number_words(texts: pd.Series, split: Callable[[str], list[str]]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Give the distinct words, every token's number among them, and where each text starts."""
+    numbers: dict[Any, int] = defaultdict(count().__next__)
+    tokens, starts = array("i"), array("q", [0])
+    for label, text in zip(texts.index, texts.tolist(), strict=True):
+        try:
+            tokens.extend(map(numbers.__getitem__, split(text) if isinstance(text, str) else _tokens_of(text, split)))
+        except TypeError:
+            raise DataError(
+                f"The text in row {label!r}, of type {type(text).__name__}, is not a string or a flat list of words. "
+                "Decode or convert it first."
+            ) from None
+        starts.append(len(tokens))
+    numbered, offsets = np.array(tokens, dtype=np.int32), np.array(starts, dtype=np.int64)
+    for number, word in enumerate(numbers):
+        if not isinstance(word, str):
+            row = np.searchsorted(offsets, np.argmax(numbered == number), side="right") - 1
+            raise DataError(
+                f"The text in row {texts.index.tolist()[row]!r} holds a token of type {type(word).__name__}. "
+                "Tokens must be strings: convert them with str."
+            )
+    return list(map(str, numbers)), numbered, offsets
+
+
+def _tokens_of(text: Any, split: Callable[[str], list[str]]) -> list[Any]:
+    if isinstance(text, list | tuple | set | frozenset | np.ndarray | pd.Series):
+        return as_list(text)
+    if isinstance(text, bytes) or not pd.api.types.is_scalar(text):
+        raise TypeError
+    # A spreadsheet turns a subject such as "2011" into a number.
+    return [] if pd.isna(text) else split(str(as_python(text)).removesuffix(".0"))
+
+
+def renumber(tokens: np.ndarray, starts: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give each word its new number, and drop those whose number is negative."""
+    tokens = numbers.astype(np.int32)[tokens]
+    dropped = np.flatnonzero(tokens < 0)
+    return tokens[tokens >= 0], starts - np.searchsorted(dropped, starts)

@@ -1,0 +1,98 @@
+"""What the driver asks of an engine, and what an engine asks of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+Vector = NDArray[np.float64]
+Generator = np.random.Generator
+
+
+class Batch(NamedTuple):
+    """Draws of a model's sites and the engine's statistics about them, with the same leading axes."""
+
+    sites: Arrays
+    stats: Arrays
+
+
+class Sampler(Protocol):
+    """An engine set to work on one posterior. A chain's whole state is a dict of arrays, changed in place.
+
+    Steps are numbered from zero, and the first `warmup` of them only tune. The outcome must not depend on how the
+    steps are split among calls.
+    """
+
+    warmup: int
+
+    def start(self, rng: Generator) -> Arrays: ...
+
+    def warm(self, state: Arrays, steps: range, rng: Generator) -> None: ...
+
+    def draw(self, state: Arrays, steps: range, rng: Generator) -> Batch: ...
+
+
+class Density(Protocol):
+    """A log posterior over one unconstrained vector."""
+
+    def start(self, rng: Generator) -> Vector: ...
+
+    def estimate(self, position: Vector, rng: Generator) -> tuple[float, Vector]:
+        """The log density and its gradient, or unbiased estimates of them."""
+
+    def sites(self, positions: Vector) -> Arrays:
+        """The model's named values for a stack of positions."""
+
+
+class Compiled(NamedTuple):
+    """An exact density, with a numba function `(position, gradient, data) -> value` that fills in the gradient."""
+
+    density: Density
+    function: Any
+    data: Any
+
+
+class Sweep(Protocol):
+    """A model's own Markov kernel, which updates every unknown in turn."""
+
+    def start(self, rng: Generator) -> Arrays: ...
+
+    def run(self, state: Arrays, first: int, draws: int, thin: int, tuning: bool, rng: Generator) -> Arrays:
+        """Make `draws * thin` sweeps, numbered from `first`, and return the sites after every `thin` of them."""
+
+
+class Target(NamedTuple):
+    """A NumPyro program with its arguments, and the accelerators that its model offers, each built on demand."""
+
+    program: Callable[..., Any]
+    arguments: dict[str, Any]
+    compiled: Callable[[], Compiled] | None = None
+    subsampled: Callable[[], Density] | None = None
+    sweep: Callable[[], Sweep] | None = None
+    memory: int = 2**28  # bytes that the draws may fill when the caller names no number of them
+
+
+class Engine(ABC):
+    """A method of inference with its settings. Subclasses are frozen dataclasses."""
+
+    name: ClassVar[str]
+    exact: ClassVar[bool] = True  # whether its draws are Markov chains that converge to the posterior
+    crosses_modes: ClassVar[bool] = False  # whether chains that rest apart may yet meet
+    first_check: ClassVar[int] = 500  # the draws per chain at which convergence is first worth checking
+    max_draws: int  # per chain and before thinning for memory, when the caller names no number
+
+    @abstractmethod
+    def sampler(self, target: Target) -> Sampler: ...
+
+    def problems(self, states: Sequence[Arrays], stats: Arrays) -> list[str]:
+        """Faults that only this engine can see, each with its remedy."""
+        return []
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")

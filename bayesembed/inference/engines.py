@@ -1,0 +1,8 @@
+"""The engines by name."""
+
+from bayesembed.inference.engine import Engine
+from bayesembed.inference.gibbs import Gibbs
+from bayesembed.inference.nuts import NUTS
+from bayesembed.inference.svi import SVI
+
+ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (Gibbs, NUTS, SVI)}

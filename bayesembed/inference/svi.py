@@ -1,0 +1,159 @@
+"""The SVI engine: independent Gaussians fitted by stochastic gradients, then corrected by Langevin steps.
+
+Independent Gaussians are too narrow wherever unknowns are correlated, and they bias the scales of a hierarchy. So by
+default the fitted Gaussian is only a start for underdamped Langevin dynamics on the same gradients, in which a
+thermostat on each coordinate carries off the heat of the subsampling noise (Ding et al., 2014).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesembed.inference.engine import (
+    Arrays,
+    Batch,
+    Density,
+    Engine,
+    Generator,
+    Sampler,
+    Target,
+    Vector,
+    require_count,
+)
+from bayesembed.inference.traced import TracedDensity
+
+_FIRST_SD = 0.1
+_LEARNING_RATE = 0.1
+_SMOOTHING = 0.1  # of the running mean of gradients
+
+_TIME_STEP = 0.25  # in standard deviations of a coordinate given the others
+_FRICTION = 0.15
+_THERMOSTAT_MASS = 300
+_HARDEST_KICK = 10
+_MOVES_PER_DRAW = 6
+
+
+@dataclass(frozen=True)
+class SVI(Engine):
+    """Stochastic variational inference. Each chain is an independent restart.
+
+    Args:
+        steps: gradient steps that fit the Gaussian. The correction then takes as many again to settle.
+        correct: whether to correct the Gaussian. Without that, intervals are usually too narrow.
+        max_draws: the draws from each restart when `fit` is given no `draws`.
+    """
+
+    steps: int = 1000
+    correct: bool = True
+    max_draws: int = 250
+    name = "svi"
+    exact = False
+
+    def __post_init__(self) -> None:
+        require_count("steps", self.steps, least=20)
+        require_count("max_draws", self.max_draws)
+
+    def sampler(self, target: Target) -> Sampler:
+        return _Approximation(target.subsampled() if target.subsampled else TracedDensity(target), self)
+
+    def problems(self, states: Sequence[Arrays], stats: Arrays) -> list[str]:
+        problems = []
+        if not all(
+            _has_settled(stats["lp"][chain] if self.correct else state["elbo"]) for chain, state in enumerate(states)
+        ):
+            problems.append(f"The objective has not settled. Fit again with `engine=be.SVI(steps={4 * self.steps})`.")
+        if not np.isfinite(stats["lp"]).all():
+            problems.append("Some steps met a log density that is not finite. Use `engine='nuts'`.")
+        return problems
+
+
+def _has_settled(objective: Vector) -> bool:
+    """Whether the last quarter lies within the noise of the quarter before."""
+    if len(objective) < 8:
+        return False
+    before, last = np.array_split(objective, 4)[2:]
+    with np.errstate(invalid="ignore"):
+        return bool(abs(last.mean() - before.mean()) <= 3 * max(before.std(), last.std()))
+
+
+class _Approximation:
+    def __init__(self, density: Density, settings: SVI) -> None:
+        self.density, self.steps, self.correct = density, settings.steps, settings.correct
+        self.warmup = self.steps * (2 if self.correct else 1)
+
+    def start(self, rng: Generator) -> Arrays:
+        mean = self.density.start(rng)
+        guide = np.stack([mean, np.full_like(mean, math.log(_FIRST_SD))])
+        return {
+            "guide": guide,  # means, and logs of standard deviations
+            "gradient_mean": np.zeros_like(guide),
+            "gradient_square": np.ones_like(guide),
+            "elbo": np.zeros(self.steps),
+            "position": mean,
+            "momentum": np.zeros_like(mean),
+            "thermostat": np.full_like(mean, _TIME_STEP / 4),
+        }
+
+    def warm(self, state: Arrays, steps: range, rng: Generator) -> None:
+        for number in steps:
+            if number < self.steps:
+                self._climb(state, number, rng)
+            else:
+                self._wander(state, rng, tuning=1 / (10 + (number - self.steps) / 5))
+
+    def draw(self, state: Arrays, steps: range, rng: Generator) -> Batch:
+        positions, log_densities = np.empty((len(steps), len(state["position"]))), np.empty(len(steps))
+        for number in range(len(steps)):
+            if self.correct:
+                log_densities[number] = np.mean([self._wander(state, rng) for _ in range(_MOVES_PER_DRAW)])
+            else:
+                state["position"] = rng.normal(state["guide"][0], np.exp(state["guide"][1]))
+                log_densities[number] = self.density.estimate(state["position"], rng)[0]
+            positions[number] = state["position"]
+        return Batch(self.density.sites(positions), {"lp": log_densities})
+
+    def _climb(self, state: Arrays, number: int, rng: Generator) -> None:
+        """A step of Adam up the evidence lower bound."""
+        mean, log_sd = state["guide"]
+        sd = np.exp(log_sd)
+        offset = sd * rng.standard_normal(len(mean))
+        value, slope = self.density.estimate(mean + offset, rng)
+        state["elbo"][number] = value + log_sd.sum()
+        if not np.isfinite(value + slope.sum()):
+            log_sd -= _LEARNING_RATE
+            return
+        state["position"] = mean + offset
+        gradient = np.stack([slope, slope * offset + 1])
+        state["gradient_mean"] += _SMOOTHING * (gradient - state["gradient_mean"])
+        done = number / self.steps
+        # A short memory at first, or the steep slopes around a distant start would damp the steps for long.
+        forgetting = max(_SMOOTHING * 0.2**done, 1 / (number + 1))
+        state["gradient_square"] += forgetting * (gradient**2 + 1e-30 - state["gradient_square"])
+        direction = state["gradient_mean"] / np.sqrt(state["gradient_square"])
+        # Steps begin in proportion to the mean, to travel far, and end in proportion to the sd, to settle finely.
+        mean += _LEARNING_RATE * np.maximum(np.abs(mean), 1) ** (1 - done) * (0.3 * sd) ** done * direction[0]
+        log_sd += _LEARNING_RATE * 0.1**done * direction[1]
+
+    def _wander(self, state: Arrays, rng: Generator, tuning: float = 0.0) -> float:
+        """A Langevin step, scaled by the gradient's own spread: so curvature and noise are both at most 1."""
+        position, momentum, thermostat = state["position"], state["momentum"], state["thermostat"]
+        drift, variance = state["gradient_mean"][0], state["gradient_square"][0]
+        value, slope = self.density.estimate(position, rng)
+        if not np.isfinite(value + slope.sum()):
+            position[:], momentum[:] = state["guide"][0], rng.standard_normal(len(position))
+            return math.nan
+        if tuning:
+            drift += _SMOOTHING * (slope - drift)
+            variance += tuning * ((slope - drift) ** 2 + 1e-30 - variance)
+        reach = _TIME_STEP / np.sqrt(variance)
+        momentum += (reach * slope).clip(-_HARDEST_KICK, _HARDEST_KICK)
+        position += reach / 2 * momentum
+        momentum *= np.exp(-_TIME_STEP * (_FRICTION + thermostat))
+        momentum += math.sqrt(1 - math.exp(-2 * _TIME_STEP * _FRICTION)) * rng.standard_normal(len(position))
+        position += reach / 2 * momentum
+        thermostat += _TIME_STEP / _THERMOSTAT_MASS * (momentum**2 - 1)
+        # Noise alone never needs more, and more would hold back a coordinate that has far to go.
+        np.minimum(thermostat, _TIME_STEP, out=thermostat)
+        return value

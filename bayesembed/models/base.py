@@ -1,0 +1,117 @@
+"""What every model shares: `fit`, and the truth behind simulated data."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Generic, TypeVar
+
+import jax
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from numpyro.distributions import Distribution
+
+from bayesembed.inference import driver
+from bayesembed.inference.engine import Arrays, Engine, Generator
+from bayesembed.inference.engines import ENGINES
+from bayesembed.posterior.diagnostics import Monitor
+from bayesembed.posterior.fit import Fit
+from bayesembed.posterior.problem import Problem
+from bayesembed.posterior.settings import describe_setting
+
+FitType = TypeVar("FitType", bound=Fit)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(ABC, Generic[FitType]):
+    """A model's settings and priors. It never changes, so one model can be fitted to any number of data sets."""
+
+    engines: ClassVar[tuple[str, ...]]
+    result: ClassVar[Any] = Fit
+
+    @abstractmethod
+    def bind(self, data: Any) -> Problem:
+        """Read and check the data."""
+
+    @abstractmethod
+    def from_dataset(self, dataset: Any) -> Any:
+        """Read back the data of a saved fit."""
+
+    def settings(self) -> dict[str, Any]:
+        return {setting.name: getattr(self, setting.name) for setting in fields(self)}
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        engine: str | Engine = "auto",
+        chains: int = 4,
+        draws: int | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool = True,
+        max_time: float | None = None,
+    ) -> FitType:
+        """Draw from the posterior. Ctrl-C after the warm-up returns the draws so far.
+
+        Args:
+            data: a container, or anything that the model's container accepts.
+            engine: "auto", an engine's name, or an engine with settings such as `NUTS(warmup=1000)`.
+            chains: the number of independent chains, or of restarts for SVI.
+            draws: the draws to keep from each chain. By default sampling goes on until the diagnostics hold, the
+                engine's budget is spent, or the chains are stuck in different modes.
+            seed: the same seed gives the same draws, with any number of threads.
+            threads: how many chains run at once. By default, one for each core.
+            progress: whether to show a progress bar.
+            max_time: seconds after which to stop and return the draws so far.
+        """
+        controls = driver.Controls(threads, progress, max_time)
+        problem = self.bind(data)
+        chosen = self._choose(engine, problem)
+        problem.admit(chosen)
+        monitor = Monitor(problem.monitored, controls.workers)
+        run = driver.run(
+            chosen,
+            problem.target(),
+            chains=chains,
+            draws=draws,
+            seed=seed,
+            enough=lambda sites: monitor.is_enough(sites) or (not chosen.crosses_modes and monitor.is_stuck(sites)),
+            controls=controls,
+        )
+        return self.result.judge(problem, run, monitor)
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={describe_setting(value)}" for name, value in self.settings().items())
+        return f"{type(self).__name__}({settings})"
+
+    def _choose(self, engine: str | Engine, problem: Problem) -> Engine:
+        default = problem.default_engine()
+        if engine in ("auto", default.name):
+            return default
+        name = engine.name if isinstance(engine, Engine) else engine
+        if name not in self.engines:
+            supported = ", ".join(map(repr, self.engines))
+            raise ValueError(f"{type(self).__name__} runs on the engines {supported} and 'auto', not on {name!r}.")
+        return engine if isinstance(engine, Engine) else ENGINES[name]()
+
+
+def draw_scalars(priors: Mapping[str, Distribution], rng: Generator) -> Arrays:
+    keys = jax.random.split(jax.random.key(rng.integers(2**31)), len(priors))
+    return {site: np.asarray(prior.sample(key), float) for (site, prior), key in zip(priors.items(), keys, strict=True)}
+
+
+class Truth:
+    """The `values` of the unknowns from which data were simulated."""
+
+    def __init__(self, problem: Problem, values: Arrays) -> None:
+        self._problem, self.values = problem, values
+
+    @property
+    def draw(self) -> Arrays:
+        """The values as a stack of one draw."""
+        return {site: value[None].copy() for site, value in self.values.items()}
+
+    def score(self, table: pd.DataFrame, kind: str | None = None) -> NDArray[np.float64]:
+        """The true score of each row: what `Fit.predict` estimates."""
+        return self._problem.score_table(self.draw, table, kind).of_rows(np.arange(len(table)))[0]

@@ -1,0 +1,163 @@
+"""Statistics that compare a network with networks simulated from its fit.
+
+Transitivity and shared partners ignore direction, while geodesics follow it. Only the weight statistics look at
+weights. Density and reciprocity leave missing pairs out; the others see no tie there, in data and replicates alike.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial, wraps
+from itertools import pairwise
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from bayesembed.data.network import Network
+from bayesembed.numerics.graphs import geodesic_counts, shared_partners
+
+Statistic = Callable[[Network], float | pd.Series]
+Tally = Callable[[Network], np.ndarray]  # entry k counts the nodes, ties or paths whose value is k
+T = TypeVar("T")
+
+MAX_NODES_FOR_EXACT_GEODESICS = 1024
+SAMPLED_SOURCES = 256
+MAX_EVEN_BINS = 10
+
+
+def default_statistics(network: Network) -> dict[str, Statistic]:
+    """Choose the statistics that suit a network. Each gives a number, or shares in bins fixed from this network."""
+    statistics: dict[str, Statistic] = {
+        "density": lambda other: _ratio(other.n_ties, other.n_observed),
+        "max degree": lambda other: float(_degrees(other).max()),
+        "degree sd": lambda other: float(_degrees(other).std()),
+        "isolates": lambda other: float(np.count_nonzero(_degrees(other) == 0)),
+        "transitivity": _transitivity,
+    }
+    if network.directed:
+        statistics["reciprocity"] = _reciprocity
+    statistics["mean geodesic"] = _mean_geodesic
+    if network.weighted:
+        statistics["mean weight"] = partial(_summarise_weights, np.mean)
+        statistics["weight sd"] = partial(_summarise_weights, np.std)
+        statistics["max weight"] = partial(_summarise_weights, np.max)
+    if (network.weights < 0).any():
+        statistics["negative share"] = lambda other: _ratio((other.weights < 0).sum(), other.n_ties)
+
+    for name, ends in ({"in-degree": [1], "out-degree": [0]} if network.directed else {"degree": [0, 1]}).items():
+        statistics[name] = _distribution(partial(_degree_tally, ends), network)
+    statistics["shared partners"] = _distribution(lambda other: _triangles(other)[0], network)
+    statistics["geodesic"] = partial(_geodesic_shares, _choose_bins(_geodesics(network), lowest=1))
+    return statistics
+
+
+def _once_per_network(compute: Callable[[Network], T]) -> Callable[[Network], T]:
+    """Let several statistics share a result, for as long as its network lives."""
+    results: WeakKeyDictionary[Network, T] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def recall(network: Network) -> T:
+        if network not in results:
+            results[network] = compute(network)
+        return results[network]
+
+    return recall
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else math.nan
+
+
+def _summarise_weights(summary: Callable[[np.ndarray], float], network: Network) -> float:
+    return float(summary(network.weights)) if network.n_ties else math.nan
+
+
+def _degrees(network: Network) -> np.ndarray:
+    return np.bincount(network.pairs.ravel(), minlength=network.n_nodes)
+
+
+def _degree_tally(ends: list[int], network: Network) -> np.ndarray:
+    return np.bincount(np.bincount(network.pairs[:, ends].ravel(), minlength=network.n_nodes))
+
+
+def _reverse_is_among(network: Network, pairs: np.ndarray) -> np.ndarray:
+    """Say for each tie whether `pairs` holds the opposite direction."""
+    n = network.n_nodes
+    return np.isin(network.pairs @ (1, n), pairs @ (n, 1), assume_unique=True)
+
+
+def _reciprocity(network: Network) -> float:
+    """The share of ties that are returned, among those whose return could have been seen."""
+    hidden = _reverse_is_among(network, network.missing).sum()
+    return _ratio(_reverse_is_among(network, network.pairs).sum(), network.n_ties - hidden)
+
+
+@_once_per_network
+def _triangles(network: Network) -> tuple[np.ndarray, int]:
+    """Tally the edges by their number of shared partners, and count the two-paths."""
+    edges = network.pairs
+    if network.directed:
+        edges = edges[(edges[:, 0] < edges[:, 1]) | ~_reverse_is_among(network, edges)]
+    degrees = np.bincount(edges.ravel())
+    return np.bincount(shared_partners(edges, network.n_nodes)), int(degrees @ (degrees - 1)) // 2
+
+
+def _transitivity(network: Network) -> float:
+    tally, two_paths = _triangles(network)
+    return _ratio(tally @ np.arange(len(tally)), two_paths)
+
+
+def _sources(n_nodes: int) -> np.ndarray:
+    """Choose where paths start. The sample depends only on the size, so that replicates share it with the data."""
+    if n_nodes <= MAX_NODES_FOR_EXACT_GEODESICS:
+        return np.arange(n_nodes)
+    return np.random.default_rng(0).choice(n_nodes, SAMPLED_SOURCES, replace=False)
+
+
+@_once_per_network
+def _geodesics(network: Network) -> np.ndarray:
+    return geodesic_counts(network.pairs, network.n_nodes, _sources(network.n_nodes), network.directed)
+
+
+def _mean_geodesic(network: Network) -> float:
+    tally = _geodesics(network)
+    return _ratio(tally @ np.arange(len(tally)), tally.sum())
+
+
+def _geodesic_shares(starts: list[int], network: Network) -> pd.Series:
+    tally = _geodesics(network)
+    n_pairs = len(_sources(network.n_nodes)) * (network.n_nodes - 1)
+    counts = _bin(tally, starts) | {"unreachable": n_pairs - tally.sum()}
+    return _shares(counts)
+
+
+def _distribution(tally: Tally, observed: Network) -> Statistic:
+    starts = _choose_bins(tally(observed), lowest=0)
+    return lambda network: _shares(_bin(tally(network), starts))
+
+
+def _choose_bins(tally: np.ndarray, lowest: int) -> list[int]:
+    """Give the lowest value of each bin. The last is open and lies beyond the data, to catch a replicate's excess."""
+    values = np.flatnonzero(tally)
+    smallest, largest = (int(values[0]), int(values[-1])) if len(values) else (lowest, lowest)
+    if largest - lowest < MAX_EVEN_BINS:
+        return list(range(lowest, largest + 2))
+    median = np.searchsorted(tally.cumsum(), tally.sum() / 2)
+    if largest > 4 * median:  # a long tail: 0, 1, 2, 3-4, 5-8, ...
+        return [*range(lowest, 2), *(2**power + 1 for power in range((largest - 1).bit_length() + 1))]
+    width = math.ceil((largest - smallest + 1) / MAX_EVEN_BINS)
+    return sorted({lowest, *range(smallest, largest + width + 1, width)})
+
+
+def _bin(tally: np.ndarray, starts: list[int]) -> dict[str, int]:
+    counts = {
+        str(start) if stop == start + 1 else f"{start}-{stop - 1}": tally[start:stop].sum()
+        for start, stop in pairwise(starts)
+    }
+    return counts | {f"{starts[-1]}+": tally[starts[-1] :].sum()}
+
+
+def _shares(counts: dict[str, int]) -> pd.Series:
+    total = sum(counts.values())
+    return pd.Series({label: _ratio(count, total) for label, count in counts.items()})

@@ -1,0 +1,1 @@
+"""Topics: what LDA and TPME share, and LDA itself."""

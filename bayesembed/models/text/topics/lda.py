@@ -1,0 +1,134 @@
+"""Latent Dirichlet allocation."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesembed.data.corpus import Corpus
+from bayesembed.data.ids import locate
+from bayesembed.inference.engine import Arrays, Generator, Target
+from bayesembed.models.base import Truth, draw_scalars
+from bayesembed.models.text.topics.fit import TopicFit
+from bayesembed.models.text.topics.model import TopicModel
+from bayesembed.models.text.topics.problem import CONCENTRATIONS, DRAW_MEMORY, TopicProblem
+from bayesembed.models.text.topics.program import program
+from bayesembed.models.text.topics.sweep import TopicSweep, draw_dirichlet
+from bayesembed.posterior.problem import Scores, Statistic, flatten
+from bayesembed.posterior.ranking import Scorer
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MONITORED = 300
+_SWEEPS_FOR_NEW_TEXTS = 20
+
+
+class LDAFit(TopicFit):
+    def embedding(self) -> pd.DataFrame:
+        """The mean and standard deviation of each text's share of each topic."""
+        moments = dict(zip(("mean", "sd"), self._mixture_moments, strict=True))
+        columns = {f"{name}_{topic}": x[:, topic] for topic in range(self.model.topics) for name, x in moments.items()}
+        return pd.DataFrame(columns, index=self.data.index)
+
+    def plot(self) -> "Figure":
+        """The largest topics, with their words and their stability."""
+        from bayesembed.plots.topics import plot_topics
+
+        return plot_topics(self._shown_topics(7))
+
+    def _scores(self, table: pd.DataFrame, kind: str | None) -> Scores:
+        return self._problem.score_table(flatten(self._matched), table, kind)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LDA(TopicModel[LDAFit]):
+    """Latent Dirichlet allocation: each text mixes topics, and each topic is a distribution over words.
+
+    Args:
+        topics: the number of topics.
+        topic_concentration: the prior of the total Dirichlet concentration of a text's mixture.
+        word_concentration: the prior of the Dirichlet concentration of a topic, for each word.
+    """
+
+    result = LDAFit
+
+    def bind(self, data: Any) -> "LDAProblem":
+        corpus = data if isinstance(data, Corpus) else Corpus(data)
+        return LDAProblem(self, corpus, corpus)
+
+    def from_dataset(self, dataset: Any) -> Corpus:
+        return Corpus.from_dataset(dataset)
+
+    def simulate(self, like: Any, seed: int = 0) -> tuple[Corpus, Truth]:
+        """Draw a corpus from the prior, with the vocabulary and the lengths of `like`."""
+        problem, rng = self.bind(like), np.random.default_rng(seed)
+        values = draw_scalars({site: getattr(self, site) for site in CONCENTRATIONS}, rng)
+        truth = Truth(problem, values | problem.draw_topics(values, rng))
+        return problem.replicate(truth.draw, rng), truth
+
+
+class LDAProblem(TopicProblem):
+    fields = ("text", "topic")
+
+    def describe(self) -> list[str]:
+        return [self.corpus.describe(), *self.corpus.notes, f"Latent Dirichlet allocation with {self.n_topics} topics."]
+
+    def target(self) -> Target:
+        return Target(
+            partial(program, self.texts, self.model),
+            {},
+            sweep=lambda: TopicSweep(self.texts, self.n_topics, self.concentration_priors),
+            memory=DRAW_MEMORY,
+        )
+
+    def monitored(self, sites: Arrays) -> Arrays:
+        first, second = (sites["word_chances"][..., words] for words in self._monitored_words.T)
+        return {"the words that share topics": (first * second).sum(axis=2)} | self.identified(sites)
+
+    def scores(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
+        if kind is not None:
+            raise ValueError(f"LDA has one kind of score, so leave `kind` out, which is {kind!r}.")
+        topics = locate(table["topic"], {topic: topic for topic in range(self.n_topics)}, "is not a topic of this fit")
+        numbers, texts = self.distinct_texts(table["text"])
+
+        def of_rows(rows: NDArray[np.integer]) -> NDArray[np.float64]:
+            shares = np.empty((len(draws["topic_concentration"]), len(rows)))
+            for text, places in pd.Series(rows).groupby(numbers[rows]).indices.items():
+                counts, _, rng = self.place_text(draws, texts.tokens_of(text), _SWEEPS_FOR_NEW_TEXTS)
+                mixtures = draw_dirichlet(counts + draws["topic_concentration"][:, None] / self.n_topics, rng)
+                shares[:, places] = mixtures[:, topics[rows[places]]]
+            return shares
+
+        return Scores("share of the text", of_rows)
+
+    def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
+        return pd.RangeIndex(self.n_topics) if field == "topic" else pd.Index(self.corpus.texts.unique())
+
+    def log_likelihood(self, draws: Arrays, data: Any) -> tuple[pd.Index, Scorer]:
+        texts = self.corpus.like([data] if isinstance(data, str) else data)
+        return texts.index, lambda rows: np.column_stack(
+            [self.place_text(draws, texts.tokens_of(row), 0)[1] for row in rows]
+        )
+
+    def replicate(self, draw: Arrays, rng: Generator) -> Corpus:
+        return self.draw_corpus(draw["word_chances"][0], self.token_topics(draw, rng), rng)
+
+    def statistics(self) -> dict[str, Statistic]:
+        return {
+            "distinct words in a text": lambda corpus: corpus.counts().nnz / corpus.n_texts,
+            "words used": lambda corpus: np.count_nonzero(np.bincount(corpus.tokens)),
+            "words used once": lambda corpus: np.count_nonzero(np.bincount(corpus.tokens) == 1),
+            "most repeats in a text": lambda corpus: corpus.counts().data.max(initial=0),
+        }
+
+    @cached_property
+    def _monitored_words(self) -> NDArray[np.int32]:
+        """Pairs of neighbouring tokens. Their chance of coming from one topic does not depend on topics' labels."""
+        tokens = self.corpus.tokens
+        places = np.random.default_rng(0).permutation(len(tokens))[:_MONITORED]
+        return np.unique(np.column_stack([tokens[places], tokens[places - 1]]), axis=0)

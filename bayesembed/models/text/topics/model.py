@@ -1,0 +1,27 @@
+"""The settings that every topic model has."""
+
+from dataclasses import dataclass, field
+
+import numpyro.distributions as dist
+
+from bayesembed.inference.engine import require_count
+from bayesembed.inference.priors import require_scalar_prior
+from bayesembed.models.base import FitType, Model
+
+MOST_TOPICS = 1000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TopicModel(Model[FitType]):
+    topics: int = 20
+    topic_concentration: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.0, 1.0), kw_only=True)
+    word_concentration: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-3.0, 1.0), kw_only=True)
+
+    engines = ("gibbs", "nuts", "svi")
+
+    def __post_init__(self) -> None:
+        require_count("topics", self.topics)
+        if self.topics > MOST_TOPICS:
+            raise ValueError(f"`topics` can be at most {MOST_TOPICS:,}, not {self.topics:,}.")
+        for name in ("topic_concentration", "word_concentration"):
+            require_scalar_prior(name, getattr(self, name), positive=True)

@@ -1,0 +1,66 @@
+"""The collapsed Gibbs sampler of LDA, as the engine runs it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesembed.inference.engine import Arrays, Generator
+from bayesembed.models.text.topics.concentrations import resample_concentrations
+from bayesembed.models.text.topics.tokens import Counts, Texts, count, resample_texts
+
+Step = Callable[[int, bool, Generator], None]
+
+_CONCENTRATIONS_EVERY = 10  # sweeps, as a tally of the whole vocabulary can take as long as a sweep
+_FEW_TOKENS = 2000  # up to which that costs nothing, and every sweep does it
+_FIRST_CONCENTRATIONS = 1.0, 0.05
+_SETTLING = 50  # sweeps of the warm-up before they are learned: tokens placed at random would inflate them
+
+
+def draw_dirichlet(concentrations: NDArray[np.floating], rng: Generator) -> NDArray[np.float64]:
+    """Along the last axis. Gamma draws of small shape underflow, so they are made as logarithms."""
+    logs = (
+        np.log(rng.standard_gamma(concentrations + 1)) - rng.standard_exponential(concentrations.shape) / concentrations
+    )
+    weights = np.exp(logs - logs.max(axis=-1, keepdims=True, initial=-np.inf))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def as_chances(chances: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Single precision, with every word possible in every topic."""
+    return np.maximum(chances, 1e-25).astype(np.float32)
+
+
+class TopicSweep:
+    def __init__(self, texts: Texts, n_topics: int, priors: NDArray[np.float64]) -> None:
+        self.texts, self.n_topics, self.priors = texts, n_topics, priors
+
+    def start(self, rng: Generator) -> Arrays:
+        topics = rng.integers(self.n_topics, size=len(self.texts.words), dtype=np.int16)
+        return {"topics": topics, "concentrations": np.array(_FIRST_CONCENTRATIONS)}
+
+    def run(self, state: Arrays, first: int, draws: int, thin: int, tuning: bool, rng: Generator) -> Arrays:
+        counts = count(self.texts, self.n_topics, state["topics"], state["concentrations"])
+        step, kept = self.stepper(state, counts), []
+        every = 1 if len(self.texts.words) <= _FEW_TOKENS else _CONCENTRATIONS_EVERY
+        for number in range(first, first + draws * thin):
+            step(number, tuning, rng)
+            if number % every == 0 and (number >= _SETTLING or not tuning):
+                resample_concentrations(self.texts, counts, self.priors, rng)
+            if not tuning and (number + 1) % thin == 0:
+                kept.append(self.sites(state, counts, rng))
+        return {site: np.stack([draw[site] for draw in kept]) for site in (kept[0] if kept else ())}
+
+    def stepper(self, state: Arrays, counts: Counts) -> Step:
+        """One sweep, but for the concentrations."""
+        return lambda number, tuning, rng: resample_texts(self.texts, counts, rng)
+
+    def sites(self, state: Arrays, counts: Counts, rng: Generator) -> Arrays:
+        topic_concentration, word_concentration = counts.concentrations
+        by_topic = counts.by_word[:, : self.n_topics].T.astype(float, order="C")
+        return {
+            "topic_concentration": topic_concentration,
+            "word_concentration": word_concentration,
+            "word_chances": as_chances(draw_dirichlet(by_topic + word_concentration, rng)),
+            "token_topic": counts.topics.astype(np.min_scalar_type(self.n_topics - 1)),
+        }

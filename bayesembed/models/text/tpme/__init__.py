@@ -1,0 +1,1 @@
+"""Topic-partitioned multinetwork embeddings."""

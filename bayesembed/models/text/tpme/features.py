@@ -1,0 +1,38 @@
+"""The words of messages as covariates of their recipients. They depend on texts and senders, never on recipients."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from bayesembed.data.corpus import Corpus
+from bayesembed.data.messages import Messages
+
+
+class WordFeatures:
+    """Tf-idf weights, scaled to unit length. When they are not `wanted`, there are no words.
+
+    `ownership[word, person]` is the root of the share of a word's weight that lies in the person's own messages.
+    """
+
+    def __init__(self, messages: Messages, wanted: bool) -> None:
+        corpus, shape = messages.corpus, (messages.n_people, messages.n_messages)
+        self.n_texts, self.n_words = corpus.n_texts, wanted * corpus.n_words
+        self.rarity = self._rarity((corpus.counts() > 0).sum(axis=0))
+        self.fitted = self.of(corpus.with_tokens(corpus.tokens))[0]  # none of whose words is novel
+        self.sent = sparse.csr_array((np.ones(shape[1], np.float32), (messages.senders, np.arange(shape[1]))), shape)
+        used = (self.sent @ self.fitted).T.toarray(order="C")
+        self.ownership = np.sqrt(used / used.sum(axis=1, keepdims=True).clip(1e-30))
+
+    def of(self, corpus: Corpus) -> tuple[sparse.csr_array, NDArray[np.float64]]:
+        """The weights of the known words, and the joint length of the novel ones, each as rare as any word can be."""
+        weights = corpus.counts()[:, : self.n_words].astype(np.float32)
+        weights.data = ((1 + np.log(weights.data)) * self.rarity[weights.indices]).astype(np.float32)
+        novel = np.sqrt(corpus.novel) * self._rarity(1)
+        lengths = np.hypot(np.sqrt(weights.power(2).sum(axis=1)), novel).clip(1)
+        weights.data /= np.repeat(lengths, np.diff(weights.indptr))
+        return weights, novel / lengths
+
+    def _rarity(self, texts: Any) -> Any:
+        return 1 + np.log((1 + self.n_texts) / (1 + texts))

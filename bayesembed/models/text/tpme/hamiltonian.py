@@ -1,0 +1,149 @@
+"""One Hamiltonian move of all effects and scalars together, given the tokens' topics.
+
+Each effect is measured in its approximate posterior standard deviation given its scale: a non-centred form where the
+data say little and a centred one where they say much. In those units most effects are nearly standard normal, so the
+integrator turns them exactly, and takes steps only for the rest of the force.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesembed.inference.priors import log_prior_and_slope
+from bayesembed.models.text.tpme.gradient import log_likelihood
+from bayesembed.models.text.tpme.layout import KINDS, Layout, Rows, Singles
+from bayesembed.models.text.tpme.odds import Unknowns, add_echoes
+from bayesembed.numerics.compiling import kernel, subroutine
+from bayesembed.numerics.lanes import WIDTH, full, load, log, normal, sqrt, store, total
+
+Doubles = NDArray[np.float64]
+
+_N_KINDS = len(KINDS)
+
+
+class Workspace(NamedTuple):
+    priors: Doubles  # a table for each scalar
+    information: Singles  # roughly the precision that the data give to each effect
+    standard: Singles  # the effects in their units
+    momentum: Singles
+    at: Unknowns
+    slopes: Unknowns
+
+
+@kernel
+def place(layout: Layout, work: Workspace, scalars: Doubles, effects: Singles) -> None:
+    """Set `work.at` to a chain's state."""
+    work.at.scalars[:] = scalars
+    for row in range(len(effects)):
+        for start in range(0, effects.shape[1], WIDTH):
+            store(work.at.effects, (row, start), load(effects, (row, start)))
+    add_echoes(layout, work.at)
+
+
+@subroutine
+def _rescale(layout: Layout, work: Workspace, source: Singles, target: Singles, to_standard: bool) -> None:
+    for kind in range(_N_KINDS):
+        precision = np.float32(math.exp(-2 * work.at.scalars[kind]))
+        for row in range(layout.blocks[kind], layout.blocks[kind + 1]):
+            for start in range(0, source.shape[1], WIDTH):
+                root, value = sqrt(load(work.information, (row, start)) + precision), load(source, (row, start))
+                store(target, (row, start), value * root if to_standard else value / root)
+
+
+@subroutine
+def _kick(layout: Layout, shares: Rows, work: Workspace, time: float, turn: float, measuring: bool) -> float:
+    """Push the effects' momentum for a `time`, then `turn` them. Return the log density and kinetic energy between.
+
+    The scalars' slopes are left in `work.slopes`. The log density is right only when `measuring`.
+    """
+    _rescale(layout, work, work.standard, work.at.effects, False)
+    add_echoes(layout, work.at)
+    value = log_likelihood(layout, shares, work.at, work.slopes, measuring)
+    for scalar in range(len(work.priors)):
+        height, slope = log_prior_and_slope(work.priors, scalar, work.at.scalars[scalar])
+        value += height
+        work.slopes.scalars[scalar] += slope
+    cosine, sine = np.float32(math.cos(turn)), np.float32(math.sin(turn))
+    for kind in range(_N_KINDS):
+        precision = np.float32(math.exp(-2 * work.at.scalars[kind]))
+        for row in range(layout.blocks[kind], layout.blocks[kind + 1]):
+            twice, outward = full(0), full(0)
+            for start in range(0, work.standard.shape[1], WIDTH):
+                variance = 1 / (load(work.information, (row, start)) + precision)
+                standard, from_prior = load(work.standard, (row, start)), variance * precision
+                pull = sqrt(variance) * load(work.slopes.effects, (row, start))
+                outward += (1 - from_prior) * (from_prior * standard * standard - 1) + from_prior * standard * pull
+                before = load(work.momentum, (row, start))
+                momentum = before + time * (pull + (1 - from_prior) * standard)
+                if measuring:
+                    outer = before if turn else momentum
+                    twice += log(from_prior) - from_prior * standard * standard - outer * outer
+                store(work.standard, (row, start), cosine * standard + sine * momentum)
+                store(work.momentum, (row, start), cosine * momentum - sine * standard)
+            value += total(twice) / 2
+            work.slopes.scalars[kind] += total(outward)
+    return value
+
+
+@kernel
+def move(
+    layout: Layout,
+    shares: Rows,
+    work: Workspace,
+    scalars: Doubles,
+    effects: Singles,
+    masses: Doubles,
+    step: float,
+    steps: int,
+    rng: np.random.Generator,
+) -> float:
+    """Update `scalars` and `effects`, and return the chance of acceptance."""
+    work.at.scalars[:] = scalars
+    _rescale(layout, work, effects, work.standard, True)
+    for row in range(len(effects)):
+        for start in range(0, effects.shape[1], WIDTH):
+            store(work.momentum, (row, start), normal(rng))
+    momentum, reach = rng.standard_normal(len(scalars)), step / np.sqrt(masses)
+    gain = (momentum**2).sum() / 2
+    for number in range(steps + 1):
+        is_last = number == steps
+        share = 0.5 if number == 0 or is_last else 1.0
+        value = _kick(layout, shares, work, share * step, 0.0 if is_last else step, share < 1)
+        momentum += share * reach * work.slopes.scalars
+        if not is_last:
+            work.at.scalars[:] += reach * momentum
+        if share < 1:
+            gain += value if is_last else -value
+    gain -= (momentum**2).sum() / 2
+    acceptance = math.exp(min(gain, 0.0)) if math.isfinite(gain) else 0.0
+    if rng.random() < acceptance:
+        scalars[:] = work.at.scalars
+        _rescale(layout, work, work.standard, effects, False)
+    return acceptance
+
+
+@kernel
+def stretch(
+    layout: Layout,
+    shares: Rows,
+    work: Workspace,
+    scalars: Doubles,
+    effects: Singles,
+    by: float,
+    rng: np.random.Generator,
+) -> None:
+    """Propose to multiply every affinity by `exp(by)`. Where the fit is close, Hamiltonian moves do that slowly."""
+    factor, proposed = np.float32(math.exp(by)), scalars.copy()
+    proposed[:_N_KINDS] += by
+    proposed[_N_KINDS:] *= factor
+    gain = by * (len(scalars) - _N_KINDS)
+    for sign, values, stretched in ((-1, scalars, effects), (1, proposed, effects * factor)):
+        place(layout, work, values, stretched)
+        gain += sign * log_likelihood(layout, shares, work.at, work.slopes, True)
+        for scalar in range(len(values)):
+            gain += sign * log_prior_and_slope(work.priors, scalar, values[scalar])[0]
+    if -rng.standard_exponential() < gain:
+        scalars[:] = proposed
+        effects *= factor

@@ -1,0 +1,192 @@
+"""TPME bound to one set of messages."""
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from bayesembed.data.corpus import Corpus
+from bayesembed.data.errors import DataError
+from bayesembed.data.ids import unique_labels
+from bayesembed.data.messages import Messages
+from bayesembed.inference.engine import Arrays, Generator, Target
+from bayesembed.inference.priors import tabulate
+from bayesembed.models.text.topics.new_texts import expected_shares
+from bayesembed.models.text.topics.problem import DRAW_MEMORY, Floats, TopicProblem
+from bayesembed.models.text.topics.sweep import TopicSweep, as_chances
+from bayesembed.models.text.tpme.chances import Drafts, Draw, chances, take
+from bayesembed.models.text.tpme.features import WordFeatures
+from bayesembed.models.text.tpme.layout import Ints, Rows, block_sizes, lay_out
+from bayesembed.models.text.tpme.program import program
+from bayesembed.models.text.tpme.statistics import default_statistics
+from bayesembed.models.text.tpme.sweep import TPMESweep
+from bayesembed.numerics.alignment import align_positions
+from bayesembed.numerics.lanes import padded
+from bayesembed.posterior.problem import Scores, Statistic, flatten
+from bayesembed.posterior.ranking import Scorer, blocks
+
+MOST_PEOPLE = 2000
+MOST_SLOTS = 10**9  # messages times people
+_MONITORED = 100
+
+
+class TPMEProblem(TopicProblem):
+    fields = ("sender", "text", "recipient")
+    by_topic = ("word_chances", "intercept", "position", "receiver")
+    data: Messages
+
+    def __init__(self, model: Any, messages: Messages) -> None:
+        if messages.n_people > MOST_PEOPLE or messages.n_people * messages.n_messages > MOST_SLOTS:
+            raise DataError(
+                f"TPME takes up to {MOST_PEOPLE:,} people and {MOST_SLOTS:,} messages times people, and these are "
+                f"{messages.n_messages:,} messages among {messages.n_people:,}. Keep fewer, with `most_active` in "
+                "`Messages`."
+            )
+        super().__init__(model, messages, messages.corpus)
+        self.sizes = block_sizes(model, messages.n_people, self.corpus.n_words)
+
+    @cached_property
+    def features(self) -> WordFeatures:
+        return WordFeatures(self.data, self.model.words)
+
+    @property
+    def sweep_work(self) -> float:
+        people, tokens = padded(self.data.n_people), len(self.texts.words)
+        slots = people * (self.data.n_messages * (12 + self.n_topics / 10) + tokens * (0.5 + self.model.words))
+        return super().sweep_work + slots + people * (20 * sum(self.sizes.values()) + 10 * people * self.n_topics)
+
+    @property
+    def draw_bytes(self) -> int:
+        rows = 4 * (self.sizes["position"] + self.sizes["receiver"] + self.sizes["dyad"]) + self.sizes["word"]
+        return super().draw_bytes + rows * self.data.n_people
+
+    @property
+    def smooth_cells(self) -> int:
+        by_person = self.n_topics * (self.data.n_messages + self.data.n_people)
+        return super().smooth_cells + by_person * self.data.n_people + self.sizes["word"] * self.data.n_messages
+
+    def describe(self) -> list[str]:
+        extras = {"dyads": "pairs", "receivers": "receivers", "words": "words"}
+        effects = [text for setting, text in extras.items() if getattr(self.model, setting)]
+        model = f"{self.n_topics} topics, each with a {self.model.dim}-dimensional map of the people"
+        model += f", and effects of {' and of '.join(effects)}." if effects else "."
+        return [self.data.describe(), *self.data.notes, model]
+
+    def target(self) -> Target:
+        def sweep() -> TPMESweep:
+            priors = self.model.scalar_priors()
+            tables = np.stack([tabulate(prior, positive=site.endswith("_scale")) for site, prior in priors.items()])
+            topics = TopicSweep(self.texts, self.n_topics, self.concentration_priors)
+            return TPMESweep(topics, lay_out(self.model, self.data, self.features), self.data, self.features, tables)
+
+        smooth = partial(program, self.texts, self.model, self.data, self.features)
+        return Target(smooth, {}, sweep=sweep, memory=DRAW_MEMORY)
+
+    def align(self, sites: Arrays) -> Arrays:
+        matched = super().align(sites)
+        # A map is anchored on the people who use its topic. The others' places are mere draws from the prior.
+        mixtures = self.mixture_moments(flatten({site: x[:, -1:] for site, x in matched.items()}))[0]
+        mail = (self.data.recipients.T + self.features.sent) @ mixtures + 1e-3
+        maps = [align_positions(matched["position"][:, :, topic], mail[:, topic]) for topic in range(self.n_topics)]
+        return matched | {"position": np.stack(maps, axis=2)}
+
+    def monitored(self, sites: Arrays) -> Arrays:
+        scores = self.scores(flatten(sites), self._monitored_rows, None).of_rows(np.arange(len(self._monitored_rows)))
+        return {"recipients' chances": scores.reshape(*sites["level"].shape, -1)} | self.identified(sites)
+
+    def axes(self) -> tuple[dict[str, list[str]], dict[str, Any]]:
+        dims, coords = super().axes()
+        by_word, people = ["common_word", "person"], unique_labels(self.data.people)
+        dims |= {"intercept": ["topic"], "position": ["topic", "person", "axis"], "receiver": ["topic", "person"]}
+        dims |= {"pair": ["sender", "person"], "word_steps": by_word, "word_effect": by_word}
+        return dims, coords | {"person": people, "sender": people, "common_word": coords["word"][: self.sizes["word"]]}
+
+    def locations(self, sites: Arrays) -> tuple[pd.Index, NDArray[np.floating]]:
+        topics, people = np.divmod(np.arange(self.n_topics * self.data.n_people), self.data.n_people)
+        ids = pd.MultiIndex(
+            [pd.RangeIndex(self.n_topics), self.data.people], [topics, people], names=["topic", "person"]
+        )
+        positions = self.align(sites)["position"]
+        return ids, positions.reshape(*positions.shape[:2], len(ids), -1)
+
+    def scores(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
+        if kind is not None:
+            raise ValueError(f"TPME has one kind of score, so leave `kind` out, which is {kind!r}.")
+        senders, recipients = self.data.locate(table["sender"]), self.data.locate(table["recipient"])
+        numbers, texts = self.distinct_texts(table["text"])
+
+        def of_rows(rows: NDArray[np.integer]) -> Floats:
+            keys, messages = np.unique(numbers[rows] * self.data.n_people + senders[rows], return_inverse=True)
+            corpus, slots = texts.take(keys // self.data.n_people), np.column_stack([messages, recipients[rows]])
+            drafts, values = self._drafts(keys % self.data.n_people, corpus), np.empty((len(draws["level"]), len(rows)))
+            for number in range(len(values) if len(rows) else 0):
+                topics, concentration = draws["word_chances"][number], draws["topic_concentration"][number]
+                topics = topics if topics.dtype == np.float32 else as_chances(topics)
+                shares = expected_shares(topics, concentration, corpus.tokens, corpus.starts)
+                values[number] = chances(take(draws, number), self.features.ownership, drafts, shares, slots)
+            return values
+
+        return Scores("probability of being a recipient", of_rows)
+
+    def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
+        if field == "text":
+            return pd.Index(self.corpus.texts.unique())
+        return self.data.people.delete(self.data.locate([query["sender" if field == "recipient" else "recipient"]]))
+
+    def log_likelihood(self, draws: Arrays, data: Any) -> tuple[pd.Index, Scorer]:
+        new = self.data.like(data)
+
+        def of_rows(rows: NDArray[np.integer]) -> Floats:
+            corpus, log_likelihood = new.corpus.take(rows), np.empty((len(draws["level"]), len(rows)))
+            counts = np.empty((*log_likelihood.shape, self.n_topics), np.float32)
+            for text in range(len(rows)):
+                counts[:, text], log_likelihood[:, text], rng = self.place_text(draws, corpus.tokens_of(text), 0)
+                if not len(corpus.tokens_of(text)):
+                    counts[:, text] = rng.multinomial(1, np.full(self.n_topics, 1 / self.n_topics), len(counts))
+            drafts, received = self._drafts(new.senders[rows], corpus), new.recipients[rows].toarray() > 0
+            for number, each in enumerate(counts):
+                chance = self._chances_of_all(take(draws, number), drafts, each)
+                log_likelihood[number] += np.log(np.where(received, chance, 1 - chance)).sum(axis=1)
+            return log_likelihood
+
+        return new.index, lambda rows: np.hstack(
+            [of_rows(part) for part in blocks(rows, len(draws["level"]) * self.n_topics // 8 + self.data.n_people)]
+        )
+
+    def replicate(self, draw: Arrays, rng: Generator) -> Messages:
+        """New recipients for the same messages, with slots drawn afresh."""
+        counts, parts = self.tally(self.token_topics(draw, rng)), []
+        for rows in blocks(np.arange(self.data.n_messages), self.data.n_people):
+            drafts = Drafts(self.data.senders[rows], Rows.of(self.features.fitted[rows]), np.zeros(len(rows)))
+            chance = self._chances_of_all(take(draw, 0), drafts, counts[rows])
+            parts.append(sparse.csr_array(rng.random(chance.shape) < chance))
+        return self.data.with_recipients(sparse.vstack(parts, format="csr"))
+
+    def statistics(self) -> dict[str, Statistic]:
+        return dict(default_statistics(self.data))
+
+    def _drafts(self, senders: Ints, corpus: Corpus) -> Drafts:
+        weights, novelty = self.features.of(corpus)
+        return Drafts(senders, Rows.of(weights), novelty)
+
+    def _chances_of_all(self, draw: Draw, drafts: Drafts, counts: NDArray[Any]) -> Floats:
+        """By message and person, given the messages' tokens in each topic."""
+        shares = np.zeros((len(counts), padded(self.n_topics)), np.float32)
+        shares[:, : self.n_topics] = counts / counts.sum(axis=1, keepdims=True)
+        slots = np.ascontiguousarray(np.indices((len(counts), self.data.n_people)).reshape(2, -1).T)
+        return chances(draw, self.features.ownership, drafts, shares, slots).reshape(len(counts), -1)
+
+    @cached_property
+    def _monitored_rows(self) -> pd.DataFrame:
+        """A fixed sample of messages, each with a random person and with one of its recipients."""
+        rng, data = np.random.default_rng(0), self.data
+        messages = rng.permutation(data.n_messages)[:_MONITORED]
+        others = (data.senders[messages] + rng.integers(1, data.n_people, len(messages))) % data.n_people
+        people = np.r_[others, data.recipients[messages].toarray().argmax(axis=1)]
+        texts = [list(self.corpus.vocabulary[self.corpus.tokens_of(message)]) for message in messages]
+        senders = data.people[np.tile(data.senders[messages], 2)]
+        return pd.DataFrame({"sender": senders, "text": 2 * texts, "recipient": data.people[people]})

@@ -1,0 +1,118 @@
+"""Topics beside their words: their sizes, their maps of people, and their assortativity."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
+
+from bayesembed.plots import look
+from bayesembed.plots.embedding import draw_ellipses, frame
+from bayesembed.plots.labels import place_labels
+from bayesembed.plots.marks import Marks
+
+Floats = NDArray[Any]
+
+_MOST_ROWS = 30
+_MAPS_PER_ROW = 4
+_MOST_PEOPLE, _MOST_LINES, _NAMED, _RINGED = 40, 120, 8, 3
+_LEAST_TRAFFIC = 0.5  # messages, for a person or a line to be drawn
+
+
+def _topic_rows(topics: pd.DataFrame, description: str) -> tuple[Axes, pd.DataFrame]:
+    """Axes with a labelled row for each of the first topics."""
+    shown = topics.head(_MOST_ROWS)
+    ax = look.new_figure(8.5, 1 + 0.25 * len(shown), description).add_subplot()
+    look.style_axes(ax, spines=("bottom",))
+    labels = [f"{look.shorten(words, 60)}  ({topic})" for topic, words in shown["words"].items()]
+    ax.set_yticks(range(len(shown)), labels, **look.text_style(look.SMALL))
+    ax.tick_params(axis="y", length=0)
+    ax.set_ylim(len(shown) - 0.4, -0.6)
+    if len(shown) < len(topics):
+        ax.set_title(f"The largest {len(shown)} of {len(topics)} topics", **look.text_style(look.SMALL, look.MUTED))
+    return ax, shown
+
+
+def plot_topics(topics: pd.DataFrame) -> Figure:
+    """`topics` has the columns `words`, `share` and `stability`, with the largest topic first."""
+    ax, shown = _topic_rows(topics, "Each topic's words, share of the tokens and stability")
+    bars = ax.barh(range(len(shown)), shown["share"], color=look.BLUE, height=0.65)
+    notes = ["" if np.isnan(value) else f"{value:.2f}" for value in shown["stability"]]
+    ax.bar_label(bars, notes, padding=3, **look.text_style(look.SMALL, look.MUTED))
+    ax.margins(x=0.1)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xlabel("share of the tokens, and stability across chains (0 to 1)", **look.text_style(color=look.MUTED))
+    return look.figure_of(ax)
+
+
+def plot_assortativity(topics: pd.DataFrame, attribute: str, prob: float) -> Figure:
+    """`topics` has the columns `words`, `mean`, `lower` and `upper`, with the largest topic first."""
+    order = topics.head(_MOST_ROWS).sort_values("mean", ascending=False).index.append(topics.index[_MOST_ROWS:])
+    ax, shown = _topic_rows(topics.loc[order], "How far each topic's mail stays within groups")
+    ax.axvline(0, color=look.GREY, linewidth=0.8)
+    ax.hlines(range(len(shown)), shown["lower"], shown["upper"], color=look.BLUE, alpha=0.5, linewidth=3)
+    ax.plot(shown["mean"], range(len(shown)), "o", color=look.BLUE, markeredgecolor="white")
+    label = f"assortativity by {look.shorten(attribute)} (mean and {look.percent(prob)} interval)"
+    ax.set_xlabel(label, **look.text_style(color=look.MUTED))
+    return look.figure_of(ax)
+
+
+def plot_topic_maps(
+    topics: pd.DataFrame, maps: Sequence[pd.DataFrame], traffic: Sequence[Floats], color: pd.Series | None, prob: float
+) -> Figure:
+    """A panel for each row of `topics`, with its points as `plot_embedding` takes them, and its mail by pair."""
+    level, columns = look.percent(prob), min(len(maps), _MAPS_PER_ROW)
+    if not maps:
+        raise ValueError("There are no topics to plot.")
+    rows = math.ceil(len(maps) / columns)
+    figure = look.new_figure(max(2.7 * columns, 6) + (color is not None), 3 * rows + 0.5, "A map for each topic")
+    marks, named = Marks.of(len(maps[0]), color, None), []
+    for place, (topic, about) in enumerate(topics.iterrows()):
+        ax = figure.add_subplot(rows, columns, place + 1)
+        heading = f"{topic}: {about['share']:.0%} of tokens, stability {about['stability']:.2f}"
+        words = textwrap.wrap(look.shorten(about["words"], 200), 38, max_lines=2, placeholder="")
+        ax.set_title("\n".join([heading, *words]), loc="left", **look.text_style(look.SMALL))
+        keyed = marks if place == columns - 1 else replace(marks, color_key=[], color_scale=None)
+        named.append((ax, *_draw_map(ax, maps[place], traffic[place], keyed, prob)))
+    note = (
+        f"People in a topic, sized by their mail, with {level} regions for the busiest three.\n"
+        "Only distances within a panel have meaning. People who are hard to place gather in the middle."
+    )
+    figure.supxlabel(note, **look.text_style(look.SMALL, look.MUTED))
+    for ax, xy, areas, names in named:
+        place_labels(ax, xy, areas, names, force=False)
+    return figure
+
+
+def _draw_map(
+    ax: Axes, points: pd.DataFrame, traffic: Floats, marks: Marks, prob: float
+) -> tuple[Floats, Floats, dict[int, str]]:
+    """Returns the places, sizes and names of the people drawn."""
+    between = np.triu(traffic + traffic.T, 1)
+    busy = between.sum(axis=0) + between.sum(axis=1)
+    people = np.argsort(-busy, kind="stable")[: np.clip(np.sum(busy >= _LEAST_TRAFFIC), 2, _MOST_PEOPLE)]
+    shown = points.iloc[people].reindex(columns=["mean_0", "mean_1", "sd_0", "sd_1", "corr"], fill_value=0.0)
+    xy, reach = shown.iloc[:, :2].to_numpy(), np.sqrt(-2 * np.log1p(-prob)) * shown.iloc[:, 2:4].to_numpy()
+    look.style_axes(ax, spines=("left", "bottom", "right", "top"))
+    ax.set(xticks=[], yticks=[])
+    frame(ax, xy, reach / 4, least_sides=(1, 1))
+    few = slice(_RINGED)
+    if reach[few].any(axis=1).all():
+        draw_ellipses(ax, xy[few], reach[few], shown["corr"].to_numpy()[few], marks.colors[people[few]])
+
+    mail = between[np.ix_(people, people)]
+    ends = np.argwhere(mail >= _LEAST_TRAFFIC)
+    ends = ends[np.argsort(-mail[*ends.T], kind="stable")[:_MOST_LINES]]
+    widths = 0.3 + 2 * np.sqrt(mail[*ends.T] / max(mail.max(), 1))
+    ax.add_collection(LineCollection(list(xy[ends]), colors=look.MUTED, linewidths=widths, alpha=0.4), autolim=False)
+    areas = 10 + 70 * np.sqrt(busy[people] / max(busy.max(), 1))
+    replace(marks, colors=marks.colors[people], shapes=marks.shapes[people], areas=areas).draw(ax, xy, rasterized=False)
+    return xy, areas, {row: look.shorten(name, 14) for row, name in enumerate(shown.index[:_NAMED])}

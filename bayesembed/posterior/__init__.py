@@ -1,0 +1,1 @@
+"""Fits, and all that is computed from draws."""

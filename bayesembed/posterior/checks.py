@@ -1,0 +1,66 @@
+"""Posterior predictive checks: statistics of the data against the same statistics of simulated data."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesembed.posterior.problem import Statistic
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Statistics as `observed`, and as `replicated` with a row for each simulated data set."""
+
+    observed: pd.Series
+    replicated: pd.DataFrame
+    panels: dict[str, dict[str, str]]  # each statistic's rows, with their bins' labels
+    prob: float
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The replicates' central interval, and the share of them above the observed value; equals count half."""
+        lower, upper = self.replicated.quantile([(1 - self.prob) / 2, (1 + self.prob) / 2]).to_numpy()
+        p_value = ((1 + np.sign(self.replicated - self.observed)) / 2).mean()
+        columns = {"observed": self.observed, "lower": lower, "upper": upper, "p_value": p_value}
+        return pd.DataFrame(columns).rename_axis("statistic")
+
+    def plot(self) -> "Figure":
+        from bayesembed.plots.checks import plot_checks
+
+        return plot_checks(self.observed, self.replicated, self.panels, prob=self.prob)
+
+    def __repr__(self) -> str:
+        return self.table.to_string(float_format="{:.3g}".format)
+
+    def _repr_html_(self) -> str:
+        return self.table.to_html(float_format="{:.3g}".format)
+
+
+def run_check(statistics: Mapping[str, Statistic], data: Any, replicates: Iterable[Any], prob: float) -> Check:
+    if not statistics:
+        raise ValueError("There are no statistics to check.")
+
+    def measure(sample: Any) -> dict[str, dict[str, float]]:
+        return {name: _by_bin(statistic(sample)) for name, statistic in statistics.items()}
+
+    def row_name(name: str, label: str) -> str:
+        return f"{name}: {label}" if label else name
+
+    def flatten(measured: dict[str, dict[str, float]]) -> dict[str, float]:
+        return {row_name(name, label): value for name, bins in measured.items() for label, value in bins.items()}
+
+    measured = measure(data)
+    observed = pd.Series(flatten(measured), dtype=float)
+    replicated = pd.DataFrame([flatten(measure(sample)) for sample in replicates], columns=observed.index, dtype=float)
+    panels = {name: {row_name(name, label): label for label in bins} for name, bins in measured.items()}
+    return Check(observed, replicated, panels, prob)
+
+
+def _by_bin(value: float | pd.Series) -> dict[str, float]:
+    return {str(label): each for label, each in value.items()} if isinstance(value, pd.Series) else {"": float(value)}

@@ -1,0 +1,157 @@
+"""Whether a run can be trusted, and what to do if not."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesembed.inference.driver import FEWEST_KEPT, Run
+from bayesembed.inference.engine import Arrays
+from bayesembed.numerics.convergence import rhat_and_ess
+
+RHAT, WORST_RHAT, ESS, SHARE = 1.01, 1.05, 400, 0.99
+_STOPPING_MARGIN = 1.3
+_MODES_RATIO = 4
+_HOPELESS_RHAT = 1.3
+_ROUGH_RHAT, _ROUGH_SHARE = 1.2, 0.9  # for approximations
+
+_CUT_SHORT = {
+    "interrupt": "The run was interrupted, so it is incomplete. `fit.extend(draws)` goes on from here.",
+    "time": "The run reached `max_time`, so it is incomplete. `fit.extend(draws)` goes on from here.",
+}
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit has failed its diagnostics."""
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """The verdict on a fit. R-hat and ESS are the worst of the monitored ones, and NaN without Markov chains."""
+
+    rhat_max: float
+    ess_min: float
+    problems: list[str]
+    uncertainty: Literal["posterior", "approximate", "bootstrap", "none"]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        if self.uncertainty == "approximate":
+            return (
+                f"The approximation {'has settled and its restarts agree' if self.ok else 'should not be trusted yet'}."
+            )
+        figures = f"R-hat is at most {self.rhat_max:.3f} and the effective sample size at least {self.ess_min:,.0f}"
+        state = "Converged" if self.ok else "Not converged"
+        return f"{state}." if np.isnan(self.rhat_max) else f"{state}: {figures}."
+
+    def __repr__(self) -> str:
+        return "\n- ".join([self.verdict, *self.problems])
+
+
+class _Group:
+    """Monitored quantities of one name, by chain, draw and quantity."""
+
+    def __init__(self, values: NDArray[Any], threads: int) -> None:
+        self.values, self.threads = values.reshape(*values.shape[:2], -1), threads
+
+    @cached_property
+    def measures(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        return rhat_and_ess(self.values, self.threads)
+
+    def passes(self, margin: float = 1) -> bool:
+        rhat, ess = self.measures
+        good = (rhat - 1 <= (RHAT - 1) / margin) & (ess >= ESS * margin)
+        return bool(good.mean() >= SHARE and np.all(rhat - 1 <= (WORST_RHAT - 1) / margin))
+
+
+class Monitor:
+    """Judges draws by a model's monitored quantities, and measures the same draws only once."""
+
+    def __init__(self, monitored: Callable[[Arrays], Arrays], threads: int = 1) -> None:
+        self._monitored, self._threads = monitored, threads
+        self._sites: Arrays | None = None
+        self._groups: dict[str, _Group] = {}
+
+    def is_enough(self, sites: Arrays) -> bool:
+        """The rule for stopping. It is stricter than the verdict, as stopping at the first pass favours luck."""
+        cheapest_first = sorted(self._watch(sites).values(), key=lambda group: group.values.size)
+        return all(group.passes(_STOPPING_MARGIN) for group in cheapest_first)
+
+    def is_stuck(self, sites: Arrays) -> bool:
+        """Whether chains rest so far apart that only a sampler that crosses between modes would gain by going on."""
+        return any(
+            np.mean(apart := group.measures[0] > _HOPELESS_RHAT) > 1 - SHARE and _in_modes(group.values[:, :, apart])
+            for group in self._watch(sites).values()
+        )
+
+    def diagnose(self, run: Run) -> Diagnostics:
+        groups = self._watch(run.sites)
+        problems = [_CUT_SHORT[run.ending]] if run.ending in _CUT_SHORT else []
+        if not run.warmed:
+            problems.append("`max_time` cut the warm-up short. Fit again with more time.")
+        problems += run.engine.problems(run.states, run.stats)
+        if not run.engine.exact:
+            return Diagnostics(np.nan, np.nan, problems + _restart_problems(groups), "approximate")
+        if run.shape[1] < FEWEST_KEPT:
+            problems.append("There are too few draws to judge. Use `fit.extend(draws)`, or leave `draws` out.")
+            return Diagnostics(np.nan, np.nan, problems, "posterior")
+
+        if failing := {name: group for name, group in groups.items() if not group.passes()}:
+            disagreeing = [group.values[:, :, group.measures[0] > WORST_RHAT] for group in failing.values()]
+            problems.append(_chain_problem(_listing(list(failing)), np.concatenate(disagreeing, axis=2), run))
+        rhat, ess = map(np.concatenate, zip(*(group.measures for group in groups.values()), strict=True))
+        return Diagnostics(float(rhat.max()), float(ess.min()), problems, "posterior")
+
+    def _watch(self, sites: Arrays) -> dict[str, _Group]:
+        if sites is not self._sites:
+            self._groups = {name: _Group(x, self._threads) for name, x in self._monitored(sites).items() if x.size}
+            self._sites = sites
+        return self._groups
+
+
+def _listing(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _in_modes(disagreeing: NDArray[Any]) -> bool:
+    """Tell chains that rest in different places from slow ones, whose two halves differ as much as two chains do."""
+    chains, draws = disagreeing.shape[:2]
+    standard = disagreeing / (disagreeing.std(axis=(0, 1)) + 1e-300)
+    early, late = standard[:, : draws // 2].mean(axis=1), standard[:, draws // 2 :].mean(axis=1)
+    return chains > 1 and (early + late).var(axis=0, ddof=1).mean() > _MODES_RATIO * ((early - late) ** 2).mean()
+
+
+def _chain_problem(names: str, disagreeing: NDArray[Any], run: Run) -> str:
+    more = f"`fit.extend({max(run.shape[1], 500)})`"
+    if not disagreeing.size:
+        return (
+            f"The chains nearly agree, but have too few effective draws of {names} (the aim is R-hat at most {RHAT} "
+            f"and {ESS} effective draws). Add more with {more}."
+        )
+    if _in_modes(disagreeing):
+        return (
+            f"The chains have settled in different modes, and disagree on {names}. Intervals span the modes that were "
+            "found, but not in the right proportions, and a few more draws will not mend that. Use more chains, an "
+            "engine that tempers, or a model with more room, such as a higher `dim`."
+        )
+    return f"The chains are still drifting in {names}. Go on with {more}, or fit again with a longer warm-up."
+
+
+def _restart_problems(groups: dict[str, _Group]) -> list[str]:
+    """Split R-hat shows both restarts that end apart and a correction that has not yet crossed a ridge."""
+    if any(len(group.values) < 2 for group in groups.values()):
+        return ["One run cannot show that restarts agree. Fit again with `chains=4`."]
+    failing = [name for name, group in groups.items() if np.mean(group.measures[0] <= _ROUGH_RHAT) < _ROUGH_SHARE]
+    if not failing:
+        return []
+    return [
+        f"The restarts disagree on {_listing(failing)}. They may have found different modes, or seen only part of one, "
+        "so intervals may be too narrow. Fit again with more `chains`, more `draws`, or `engine='nuts'`."
+    ]

@@ -1,0 +1,286 @@
+"""The one result type."""
+
+import os
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from bayesembed.data.errors import DataError
+from bayesembed.data.ids import as_index
+from bayesembed.data.tables import with_columns
+from bayesembed.inference import driver
+from bayesembed.inference.engine import Arrays, Engine, require_count
+from bayesembed.posterior import labelled, ranking, storage
+from bayesembed.posterior.checks import Check, run_check
+from bayesembed.posterior.diagnostics import ConvergenceWarning, Diagnostics, Monitor
+from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from bayesembed.plots.report import Section
+
+MOST_SCORES = 500_000_000  # that `score_draws` returns: 4 GB
+_MOST_TRACES = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """Draws from a posterior, and everything that follows from them. `diagnostics` says whether to trust them."""
+
+    _problem: Problem
+    _run: driver.Run
+    diagnostics: Diagnostics
+
+    @classmethod
+    def judge(cls, problem: Problem, run: driver.Run, monitor: Monitor) -> Self:
+        """Diagnose a new run, and warn once if it fails."""
+        diagnostics = monitor.diagnose(run)
+        if not diagnostics.ok:
+            warnings.warn(" ".join(diagnostics.problems), ConvergenceWarning, stacklevel=3)
+        return cls(problem, run, diagnostics)
+
+    @property
+    def model(self) -> Any:
+        return self._problem.model
+
+    @property
+    def data(self) -> Any:
+        return self._problem.data
+
+    @property
+    def engine(self) -> Engine:
+        return self._run.engine
+
+    @cached_property
+    def idata(self) -> Any:
+        """The installed ArviZ's own object, with labelled coordinates and aligned draws. It is a copy."""
+        groups = {"posterior": self._problem.align(self._run.sites), "sample_stats": self._run.stats}
+        axes = self._problem.axes()
+        return labelled.as_arviz(
+            {name: labelled.as_dataset(x, *axes).copy(deep=True) for name, x in groups.items() if x}
+        )
+
+    def summary(self, prob: float = 0.9) -> pd.DataFrame:
+        """ArviZ's table for the identified quantities."""
+        ranking.tail_mass(prob)
+        posterior = labelled.as_dataset(self._problem.identified(self._run.sites), *self._problem.axes())
+        return labelled.summary_table(posterior, prob, chains=self.engine.exact)
+
+    def embedding(self) -> pd.DataFrame:
+        """The mean and standard deviation of each coordinate, after turning all draws to match."""
+        return self._points.drop(columns="corr", errors="ignore")
+
+    def predict(self, table: pd.DataFrame, prob: float = 0.9, *, kind: str | None = None) -> pd.DataFrame:
+        """The `mean`, `sd`, `lower` and `upper` of each row's score. The interval is the score's, not an outcome's."""
+        scores = self._scores(table, kind)
+        return ranking.summarise(scores.of_rows, len(table), self._n_draws, prob).set_axis(table.index)
+
+    def score_draws(self, table: pd.DataFrame, *, kind: str | None = None) -> NDArray[np.float64]:
+        """Each row's score, with axes chain, draw and row."""
+        scores = self._scores(table, kind)
+        if (cells := len(table) * self._n_draws) > MOST_SCORES:
+            raise DataError(
+                f"{len(table):,} rows by {self._n_draws:,} draws would take {cells * 8e-9:.0f} GB. "
+                "Pass the table in parts, or use `predict` or `rank_rows`, which never hold all the scores."
+            )
+        return scores.of_rows(np.arange(len(table))).reshape(*self._run.shape, len(table))
+
+    def rank_rows(
+        self,
+        table: pd.DataFrame,
+        within: Hashable | list[Hashable] | None = None,
+        k: int = 10,
+        by: str = "mean",
+        prob: float = 0.9,
+        seed: int = 0,
+        *,
+        kind: str | None = None,
+    ) -> pd.DataFrame:
+        """The best `k` rows of the table, or of each group of the columns `within`, with their ranks' uncertainty.
+
+        In each draw the highest score of the group has rank 1. `by` orders rows by their "mean" score, the "lower" or
+        "upper" end of its interval, or its value in one random draw ("thompson").
+        """
+        scores = self._scores(table, kind)
+        named = with_columns(table, self._problem.fields)
+        keys = [] if within is None else within if isinstance(within, list) else [within]
+        if absent := [key for key in keys if key not in table]:
+            raise DataError(f"The table has no column {absent[0]!r} to rank within.")
+        groups = np.zeros(len(table), int)
+        if keys:
+            groups = table.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+        best = ranking.rank(scores.of_rows, groups, self._n_draws, k=k, by=by, prob=prob, seed=seed)
+        columns = [*table.columns.get_indexer_for(keys), *named.columns.get_indexer_for(self._problem.fields)]
+        shown = named.iloc[best.index, list(dict.fromkeys(columns))]
+        result = shown.assign(**{column: best[column].to_numpy() for column in best})
+        result.attrs = {"score_name": scores.name, "k": k, "prob": prob}
+        return result
+
+    def rank(
+        self,
+        k: int = 10,
+        by: str = "mean",
+        candidates: Iterable[Hashable] | None = None,
+        *,
+        prob: float = 0.9,
+        seed: int = 0,
+        kind: str | None = None,
+        **fields: Hashable,
+    ) -> pd.DataFrame:
+        """Give every field but one, and that one is ranked. The query and its known ties are left out by default."""
+        ranked = self._problem.open_field(fields)
+        if candidates is None:
+            choices = self._problem.candidates(ranked, fields)
+        else:
+            is_many = isinstance(candidates, Iterable) and not isinstance(candidates, str)
+            choices = as_index(candidates if is_many else cast(list[Hashable], [candidates])).unique()
+        columns = {name: as_index([value]).repeat(len(choices)) for name, value in fields.items()} | {ranked: choices}
+        best = self.rank_rows(pd.DataFrame(columns), None, k, by, prob, seed, kind=kind)
+        return best.drop(columns=list(columns)).set_axis(choices[best.index].rename(ranked))
+
+    def log_predictive(self, data: Any) -> pd.Series:
+        """The log posterior predictive density of each unit of new data."""
+        labels, log_likelihood = self._problem.log_likelihood(flatten(self._run.sites), data)
+        density = np.empty(len(labels))
+        for rows in ranking.blocks(np.arange(len(labels)), self._n_draws):
+            density[rows] = logsumexp(log_likelihood(rows), axis=0) - np.log(self._n_draws)
+        return pd.Series(density, index=labels, name="log_predictive")
+
+    def simulate(self, n: int = 1, seed: int = 0) -> Iterator[Any]:
+        """`n` new data sets like the fitted one, made one at a time, each from another draw."""
+        require_count("n", n, least=0)
+        rng, draws = np.random.default_rng(seed), flatten(self._run.sites)
+        chosen = np.resize(rng.permutation(self._n_draws), n)
+        return (self._problem.replicate({site: x[[draw]] for site, x in draws.items()}, rng) for draw in chosen)
+
+    def check(
+        self,
+        statistics: Mapping[str, Statistic] | Iterable[str] | None = None,
+        *,
+        n: int = 200,
+        prob: float = 0.9,
+        seed: int = 0,
+    ) -> Check:
+        """Compare the data with `n` simulated data sets.
+
+        `statistics` names some of the model's own, or maps names to functions of a container that return a number.
+        """
+        require_count("n", n)
+        ranking.tail_mass(prob)
+        if callable(statistics):
+            raise TypeError("Give the function a name: `fit.check({'my statistic': function})`.")
+        if not isinstance(statistics, Mapping):
+            own = self._problem.statistics()
+            names = own if statistics is None else [statistics] if isinstance(statistics, str) else list(statistics)
+            if unknown := [name for name in names if name not in own]:
+                raise ValueError(f"There is no statistic {unknown[0]!r}. Choose from {', '.join(map(repr, own))}.")
+            statistics = {name: own[name] for name in names}
+        return run_check(statistics, self.data, self.simulate(n, seed), prob)
+
+    def plot(self) -> "Figure":
+        """The model's main picture. One without an embedding shows its traces."""
+        return self.plot_traces()
+
+    def plot_traces(self) -> "Figure":
+        """The chains of the first few identified quantities."""
+        from bayesembed.plots.traces import plot_traces
+
+        traces: Arrays = {}
+        for site, values in self._problem.identified(self._run.sites).items():
+            for index, _ in zip(np.ndindex(values.shape[2:]), range(_MOST_TRACES // 2), strict=False):
+                traces[f"{site}{list(index) if index else ''}"] = values[:, :, *index]
+        return plot_traces(dict(list(traces.items())[:_MOST_TRACES]))
+
+    def plot_ranking(self, table: pd.DataFrame, ax: "Axes | None" = None) -> "Figure":
+        """Draw a table from `rank` or `rank_rows`."""
+        from bayesembed.plots.ranking import plot_ranking
+
+        fields = [field for field in self._problem.fields if field in table]
+        labels = [" → ".join(map(str, row)) for row in table[fields].itertuples(index=False)] if fields else table.index
+        name, k, prob = (table.attrs.get(key) for key in ("score_name", "k", "prob"))
+        return plot_ranking(table, labels=labels, score_name=name or "score", k=k, prob=prob, ax=ax)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write one self-contained HTML page."""
+        from bayesembed.plots.report import Section, render_page
+
+        sections = [
+            *self._overview(),
+            *self._findings(),
+            Section("Parameters", table=self.summary().head(100)),
+            Section("Traces", figure=self.plot_traces()),
+        ]
+        page = render_page(self._title, self.diagnostics.verdict, self.diagnostics.ok, sections)
+        Path(path).write_text(page, encoding="utf-8")
+        return Path(path)
+
+    def extend(
+        self, draws: int, *, threads: int | None = None, progress: bool = True, max_time: float | None = None
+    ) -> Self:
+        """A new fit with `draws` more in each chain, the same as if the run had never stopped."""
+        controls = driver.Controls(threads, progress, max_time)
+        run = driver.resume(self._run, self._problem.target(), draws, controls)
+        return self.judge(self._problem, run, Monitor(self._problem.monitored, controls.workers))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file for `bayesembed.load`. A failed save leaves an earlier file whole."""
+        storage.write(Path(path), self._problem, self._run, self.diagnostics)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._title, *self._description(), repr(self.diagnostics)])
+
+    def _repr_html_(self) -> str:
+        from bayesembed.plots.report import render_fragment
+
+        return render_fragment(self._title, self.diagnostics.verdict, self.diagnostics.ok, self._overview())
+
+    @property
+    def _title(self) -> str:
+        return f"{self._problem.name} fit"
+
+    @property
+    def _n_draws(self) -> int:
+        return self._run.shape[0] * self._run.shape[1]
+
+    @cached_property
+    def _points(self) -> pd.DataFrame:
+        """The embedding, with the correlation `corr` of the first two coordinates."""
+        ids, positions = self._problem.locations(self._run.sites)
+        mean = positions.mean(axis=(0, 1), dtype=float)
+        offsets = (positions - mean.astype(positions.dtype)).reshape(-1, *mean.shape)
+        sd = np.sqrt(np.einsum("dna,dna->na", offsets, offsets) / len(offsets), dtype=float)
+        points = {
+            f"{name}_{axis}": x[:, axis] for axis in range(mean.shape[1]) for name, x in (("mean", mean), ("sd", sd))
+        }
+        if mean.shape[1] > 1:
+            covariance = np.einsum("dn,dn->n", offsets[..., 0], offsets[..., 1]) / len(offsets)
+            points["corr"] = (covariance / np.maximum(sd[:, 0] * sd[:, 1], 1e-300)).clip(-1, 1)
+        return pd.DataFrame(points, index=ids)
+
+    def _scores(self, table: pd.DataFrame, kind: str | None) -> Scores:
+        return self._problem.score_table(flatten(self._run.sites), table, kind)
+
+    def _description(self) -> list[str]:
+        (chains, draws), unit = self._run.shape, "chain" if self.engine.exact else "restart"
+        origin = f"each of {chains} {unit}s" if chains > 1 else f"one {unit}"
+        return [*self._problem.describe(), f"The {self.engine.name} engine kept {draws:,} draws from {origin}."]
+
+    def _overview(self) -> list["Section"]:
+        from bayesembed.plots.report import Section
+
+        problems = [Section("", bullets=self.diagnostics.problems)] if self.diagnostics.problems else []
+        return [*problems, Section("", paragraphs=self._description())]
+
+    def _findings(self) -> list["Section"]:
+        """What a model adds to the report."""
+        return []

@@ -1,0 +1,119 @@
+"""The pieces that a model supplies once it has met its data. The whole workflow is written over them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, ClassVar, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesembed.data.tables import with_columns
+from bayesembed.inference.engine import Arrays, Engine, Generator, Target
+from bayesembed.posterior.ranking import Scorer
+
+Statistic = Callable[[Any], float | pd.Series]
+
+
+class Scores(NamedTuple):
+    """What a table's rows score under some draws, computed when asked and a block of rows at a time."""
+
+    name: str
+    of_rows: Scorer
+
+
+def flatten(sites: Arrays) -> Arrays:
+    """Join the axes chain and draw."""
+    return {site: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for site, x in sites.items()}
+
+
+class Problem(ABC):
+    """A model together with its data.
+
+    `sites` always has the leading axes chain and draw; `draws` has one leading axis. Only `target`, `default_engine`,
+    `describe` and `to_dataset` are required: each other piece adds verbs to the fit.
+    """
+
+    fields: ClassVar[tuple[str, ...]] = ()
+    model: Any
+    data: Any
+
+    @property
+    def name(self) -> str:
+        return type(self.model).__name__
+
+    @property
+    def written(self) -> str:
+        return repr(self.model)
+
+    @abstractmethod
+    def target(self) -> Target: ...
+
+    @abstractmethod
+    def default_engine(self) -> Engine: ...
+
+    @abstractmethod
+    def describe(self) -> list[str]:
+        """Sentences on what was read and what is fitted to it."""
+
+    @abstractmethod
+    def to_dataset(self) -> Any:
+        """The data, as an xarray Dataset that the model's `from_dataset` reads."""
+
+    def admit(self, engine: Engine) -> None:
+        """Refuse data that cannot be fitted, or are too large for the engine."""
+        return
+
+    def align(self, sites: Arrays) -> Arrays:
+        """Undo the symmetries, so that every site can be summarised."""
+        return sites
+
+    def identified(self, sites: Arrays) -> Arrays:
+        """The sites that `summary` shows."""
+        return sites
+
+    def monitored(self, sites: Arrays) -> Arrays:
+        """The groups of quantities on which convergence is judged."""
+        return self.identified(sites)
+
+    def axes(self) -> tuple[dict[str, list[str]], dict[str, Any]]:
+        """The names of each site's own axes, and the labels along them."""
+        return {}, {}
+
+    def locations(self, sites: Arrays) -> tuple[pd.Index, NDArray[np.floating]]:
+        """The embedded things' ids, and their aligned positions by chain, draw, thing and coordinate."""
+        self._lacks("embedding")
+
+    def scores(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
+        self._lacks("score to predict or rank")
+
+    def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
+        """The values of one field that are worth ranking, given the others."""
+        self._lacks("score to predict or rank")
+
+    def log_likelihood(self, draws: Arrays, data: Any) -> tuple[pd.Index, Scorer]:
+        """Labels for the units of new data, and the log density of each under each draw."""
+        self._lacks("units of new data to score")
+
+    def replicate(self, draw: Arrays, rng: Generator) -> Any:
+        """New data like the old, from a stack of one draw."""
+        self._lacks("simulator")
+
+    def statistics(self) -> dict[str, Statistic]:
+        self._lacks("statistics to check")
+
+    def score_table(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
+        """`scores`, for a table that comes from the user."""
+        return self.scores(draws, with_columns(table, self.fields), kind)
+
+    def open_field(self, query: Mapping[str, Hashable]) -> str:
+        """The one field that a query leaves to be ranked."""
+        if not self.fields:
+            self._lacks("score to predict or rank")
+        left = [field for field in self.fields if field not in query]
+        if len(left) != 1 or len(query) != len(self.fields) - 1:
+            raise TypeError(f"Give all but one of the fields {list(self.fields)} by name, not {list(query)}.")
+        return left[0]
+
+    def _lacks(self, piece: str) -> NoReturn:
+        raise TypeError(f"A fit of {self.name} has no {piece}. Its draws are in `fit.idata`.")

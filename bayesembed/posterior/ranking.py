@@ -1,0 +1,245 @@
+"""Summaries and ranks of scores over posterior draws, in bounded memory.
+
+A row's rank in a draw depends on every other row of its group, so the work is laid out by size:
+
+- Groups that fit in a block are scored once and ranked whole, many at a time.
+- A larger group is scored twice: once to choose its best rows, and once to count the rows that beat them.
+- If even the chosen rows overflow a block, the scores go to a temporary file, to be read back draw by draw.
+  Counting would take a pass over the group for each block of chosen rows, which is quadratic.
+
+Inside this module scores have axes (..., row, draw), so that each row's draws lie together.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from numbers import Integral, Real
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer]
+Floats = NDArray[np.float64]
+Scorer = Callable[[Ints], Floats]
+"""Given row numbers, returns their scores with axes (draw, row)."""
+
+SCORE_COLUMNS = ["mean", "sd", "lower", "upper"]
+RANK_COLUMNS = ["rank_median", "rank_lower", "rank_upper", "p_top_k"]
+ORDERINGS = ("mean", "lower", "upper", "thompson")
+
+_BLOCK_CELLS = 2**21
+_SPOOL_BYTES = 2**27  # The temporary file stays in memory up to this size.
+
+
+def summarise(score: Scorer, n_rows: int, n_draws: int, prob: float) -> pd.DataFrame:
+    """Return each row's `mean`, `sd`, and the ends `lower` and `upper` of its equal-tailed `prob` interval."""
+    tail = tail_mass(prob)
+    table = np.empty((n_rows, len(SCORE_COLUMNS)))
+    for rows in blocks(np.arange(n_rows), n_draws):
+        table[rows] = _score_columns(_scores(score, rows, n_draws), tail)
+    return pd.DataFrame(table, columns=SCORE_COLUMNS)
+
+
+def rank(score: Scorer, groups: Ints, n_draws: int, *, k: int, by: str, prob: float, seed: int) -> pd.DataFrame:
+    """Return the best `k` rows of each group, indexed by row number: groups in order of their codes, best row first.
+
+    `groups` holds each row's group code. Rows are chosen `by` their mean score, an end of their interval, or
+    (`"thompson"`) their score in one seeded draw per group; equal rows keep their order.
+
+    In each draw the highest score of the whole group has rank 1. Equal scores share their mean rank, and share the
+    top `k` places that they span. `rank_lower` and `rank_upper` are ranks that occurred, rounded outwards.
+    """
+    if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
+        raise ValueError(f"k must be a whole number of at least 1, not {k!r}.")
+    if by not in ORDERINGS:
+        raise ValueError(f"by must be one of {', '.join(map(repr, ORDERINGS))}, not {by!r}.")
+    ranker = _Ranker(score, n_draws, min(int(k), len(groups)), by, tail_mass(prob))
+
+    by_group = np.argsort(groups, kind="stable")
+    sizes = np.unique_counts(groups).counts
+    kept = np.minimum(sizes, ranker.k)
+    starts, table_starts = np.cumsum(sizes) - sizes, np.cumsum(kept) - kept
+    thompson_draws = np.random.default_rng(seed).integers(n_draws, size=len(sizes))
+
+    index = np.empty(kept.sum(), dtype=np.int64)
+    table = np.empty((kept.sum(), len(SCORE_COLUMNS + RANK_COLUMNS)))
+    for size in np.unique(sizes):
+        rank_batch = ranker.small_groups if size * n_draws <= _BLOCK_CELLS else ranker.large_group
+        for batch in blocks(np.flatnonzero(sizes == size), size * n_draws):
+            rows = by_group[starts[batch, None] + np.arange(size)]
+            places = table_starts[batch, None] + np.arange(min(size, ranker.k))
+            index[places], table[places] = rank_batch(rows, thompson_draws[batch])
+    return pd.DataFrame(table, index=index, columns=SCORE_COLUMNS + RANK_COLUMNS)
+
+
+@dataclass(frozen=True)
+class _Ranker:
+    """Takes row numbers with axes (group, row), and gives the best of each group with their columns of the table."""
+
+    score: Scorer
+    n_draws: int
+    k: int
+    by: str
+    tail: float
+
+    def small_groups(self, rows: Ints, thompson_draws: Ints) -> tuple[Ints, Floats]:
+        scores = self._scores(rows)
+        best = np.arange(len(rows))[:, None], self._best(self._merit(scores, thompson_draws))
+        above, tied = (count.mT[best] for count in _count_within(scores.mT))
+        return rows[best], self._columns(scores[best], above, tied)
+
+    def large_group(self, rows: Ints, thompson_draws: Ints) -> tuple[Ints, Floats]:
+        (rows,) = rows
+        merits = [self._merit(self._scores(block[None]), thompson_draws)[0] for block in blocks(rows, self.n_draws)]
+        best = self._best(np.concatenate(merits))
+        chosen, others = rows[best], np.delete(rows, best)
+        describe = self._by_counting if len(chosen) * self.n_draws <= _BLOCK_CELLS else self._through_file
+        return chosen, describe(chosen, others)
+
+    def _by_counting(self, chosen: Ints, others: Ints) -> Floats:
+        scores = self._scores(chosen)
+        by_draw = np.ascontiguousarray(scores.T)
+        above, tied = _count_within(by_draw)
+        for block in blocks(others, self.n_draws):
+            rivals = self._scores(block).T.copy()
+            rivals.sort()
+            for draw, ordered in enumerate(rivals):
+                at_most = ordered.searchsorted(by_draw[draw], side="right")
+                above[draw] += len(block) - at_most
+                tied[draw] += at_most - ordered.searchsorted(by_draw[draw], side="left")
+        return self._columns(scores, above.T, tied.T)
+
+    def _through_file(self, chosen: Ints, others: Ints) -> Floats:
+        chosen_blocks = list(blocks(chosen, self.n_draws))
+        summaries = []
+        with SpooledTemporaryFile(_SPOOL_BYTES) as file:
+            tiles: list[_Tile] = []
+            for block in [*chosen_blocks, *blocks(others, self.n_draws)]:
+                scores = self._scores(block)
+                if len(tiles) < len(chosen_blocks):
+                    summaries.append(_score_columns(scores, self.tail))
+                tiles.append(_Tile(file, file.tell(), len(block)))
+                tiles[-1].write(0, scores.T)
+
+            # Once a draw has been ranked its scores are spent, so the ranks take their place.
+            chosen_tiles = tiles[: len(chosen_blocks)]
+            edges = np.cumsum([tile.width for tile in chosen_tiles])[:-1]
+            top_k_total = np.zeros(len(chosen))
+            for draws in blocks(np.arange(self.n_draws), len(chosen) + len(others)):
+                by_draw = np.hstack([tile.read(draws[0], len(draws)) for tile in tiles])
+                above, tied = (count[:, : len(chosen)] for count in _count_within(by_draw))
+                top_k_total += self._top_k_share(above, tied).sum(axis=0)
+                for tile, ranks in zip(chosen_tiles, np.hsplit(_mean_rank(above, tied), edges), strict=True):
+                    tile.write(draws[0], ranks)
+            intervals = [_rank_columns(tile.read(0, self.n_draws).T, self.tail) for tile in chosen_tiles]
+        return np.column_stack([np.vstack(summaries), np.vstack(intervals), top_k_total / self.n_draws])
+
+    def _scores(self, rows: Ints) -> Floats:
+        return _scores(self.score, rows.ravel(), self.n_draws).reshape(*rows.shape, self.n_draws)
+
+    def _merit(self, scores: Floats, thompson_draws: Ints) -> Floats:
+        """Reduce (group, row, draw) scores to the number by which rows are chosen."""
+        if self.by == "thompson":
+            return scores[np.arange(len(scores)), :, thompson_draws]
+        if self.by == "mean":
+            with np.errstate(invalid="ignore"):
+                return scores.mean(axis=-1)
+        return _quantile(np.sort(scores), self.tail if self.by == "lower" else 1 - self.tail)
+
+    def _best(self, merit: Floats) -> Ints:
+        return np.argsort(-merit, kind="stable")[..., : self.k]
+
+    def _top_k_share(self, above: Ints, tied: Ints) -> Floats:
+        return np.clip((self.k - above) / tied, 0, 1)
+
+    def _columns(self, scores: Floats, above: Ints, tied: Ints) -> Floats:
+        p_top_k = self._top_k_share(above, tied).mean(axis=-1, keepdims=True)
+        intervals = _rank_columns(_mean_rank(above, tied), self.tail)
+        return np.concatenate([_score_columns(scores, self.tail), intervals, p_top_k], axis=-1)
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """A (draw, row) array of floats that lies at an offset in a file."""
+
+    file: IO[bytes]
+    offset: int
+    width: int
+
+    def read(self, first_draw: int, n_draws: int) -> Floats:
+        self._seek(first_draw)
+        return np.frombuffer(self.file.read(8 * n_draws * self.width)).reshape(n_draws, self.width)
+
+    def write(self, first_draw: int, values: Floats) -> None:
+        self._seek(first_draw)
+        self.file.write(values.tobytes())
+
+    def _seek(self, draw: int) -> None:
+        self.file.seek(self.offset + 8 * int(draw) * self.width)
+
+
+def tail_mass(prob: float) -> float:
+    if not isinstance(prob, Real) or not 0 < prob < 1:
+        raise ValueError(f"prob must lie strictly between 0 and 1, such as 0.9 for a 90% interval, not {prob!r}.")
+    return (1 - float(prob)) / 2
+
+
+def blocks(items: Ints, cells_each: int) -> Iterator[Ints]:
+    step = max(1, _BLOCK_CELLS // cells_each)
+    return (items[start : start + step] for start in range(0, len(items), step))
+
+
+def _scores(score: Scorer, rows: Ints, n_draws: int) -> Floats:
+    scores = np.asarray(score(rows), dtype=np.float64)
+    if scores.shape != (n_draws, len(rows)):
+        raise ValueError(f"Expected scores of shape (draws, rows) = {(n_draws, len(rows))}, but got {scores.shape}.")
+    if np.isnan(scores).any():
+        row = rows[np.isnan(scores).any(axis=0)][0]
+        raise ValueError(f"The score of row {row} (counting from 0) is NaN in some draws. Check the fit's diagnostics.")
+    return np.ascontiguousarray(scores.T)
+
+
+def _count_within(values: Floats) -> tuple[Ints, Ints]:
+    """Count, along the last axis, the values above each one and the values equal to it (itself included)."""
+    values = np.ascontiguousarray(values)
+    size = values.shape[-1]
+    lanes = values.reshape(-1, size)
+    order = np.argsort(lanes) + size * np.arange(len(lanes))[:, None]
+    ordered = values.ravel()[order]
+    above, tied = np.empty(values.size, dtype=np.int32), np.ones(values.size, dtype=np.int32)
+    above[order] = np.arange(size, dtype=np.int32)[::-1]
+
+    # Ties are usually few, so they are patched afterwards, run by run.
+    equals_next = np.zeros(values.size + 1, dtype=bool)
+    equals_next[1:].reshape(lanes.shape)[:, :-1] = ordered[:, :-1] == ordered[:, 1:]
+    first, last = np.flatnonzero(equals_next[1:] != equals_next[:-1]).reshape(-1, 2).T
+    members, lengths = order.ravel()[equals_next[1:] | equals_next[:-1]], last - first + 1
+    above[members], tied[members] = np.repeat(size - 1 - last % size, lengths), np.repeat(lengths, lengths)
+    return above.reshape(values.shape), tied.reshape(values.shape)
+
+
+def _mean_rank(above: Ints, tied: Ints) -> Floats:
+    return above + (tied + 1) / 2
+
+
+def _score_columns(scores: Floats, tail: float) -> Floats:
+    ordered = np.sort(scores)
+    with np.errstate(invalid="ignore"):  # An infinite score, such as the log of zero, has no sd.
+        moments = scores.mean(axis=-1), scores.std(axis=-1)
+    return np.stack([*moments, _quantile(ordered, tail), _quantile(ordered, 1 - tail)], axis=-1)
+
+
+def _rank_columns(ranks: Floats, tail: float) -> Floats:
+    ordered = np.sort(ranks)
+    outside = int(tail * (ranks.shape[-1] - 1))
+    return np.stack([_quantile(ordered, 0.5), ordered[..., outside], ordered[..., -1 - outside]], axis=-1)
+
+
+def _quantile(ordered: Floats, level: float) -> Floats:
+    """Interpolate as `np.quantile` does, but in sorted values (several times faster) that may be infinite."""
+    position = level * (ordered.shape[-1] - 1)
+    below, above = ordered[..., int(position)], ordered[..., int(np.ceil(position))]
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isinf(below), below, below + (position % 1) * (above - below))

@@ -1,0 +1,55 @@
+"""A model's settings as text: for people, and as typed JSON in which a prior is its name and parameters."""
+
+import inspect
+import re
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+
+from bayesembed.data import typed_json
+from bayesembed.data.errors import DataError
+
+
+def _parameters(prior: dist.Distribution) -> dict[str, Any]:
+    """The arguments that would build the prior again, as far as it has kept them."""
+    names = inspect.signature(type(prior).__init__).parameters
+    return {
+        name: getattr(prior, name) for name in names if name not in ("self", "validate_args") and hasattr(prior, name)
+    }
+
+
+def describe_setting(value: Any) -> str:
+    if isinstance(value, dist.Distribution):
+        return f"{type(value).__name__}({', '.join(map(describe_setting, _parameters(value).values()))})"
+    if isinstance(value, jax.Array | np.ndarray):
+        return str(value)
+    return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
+
+
+def encode_settings(settings: dict[str, Any]) -> str | None:
+    """None if a setting holds code, such as the user's own function or distribution."""
+    try:
+        return typed_json.dumps({name: _encode(value) for name, value in settings.items()})
+    except DataError:
+        return None
+
+
+def decode_settings(text: str) -> dict[str, Any]:
+    return {name: _decode(value) for name, value in typed_json.loads(text).items()}
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, dist.Distribution) and getattr(dist, type(value).__name__, None) is type(value):
+        return {"prior": type(value).__name__, "parameters": {k: _encode(v) for k, v in _parameters(value).items()}}
+    return np.asarray(value) if isinstance(value, jax.Array) else value
+
+
+def _decode(value: Any) -> Any:
+    if not (isinstance(value, dict) and "prior" in value):
+        return value
+    kind = getattr(dist, value["prior"], None)
+    if not (isinstance(kind, type) and issubclass(kind, dist.Distribution)):
+        raise DataError(f"The saved prior {value['prior']!r} is not a distribution of the installed NumPyro.")
+    return kind(**{name: _decode(parameter) for name, parameter in value["parameters"].items()})

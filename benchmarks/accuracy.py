@@ -1,0 +1,50 @@
+"""Link prediction with `dim=8`: the AUC on a tenth of the ties and as many non-ties, all hidden from the fit.
+
+    python benchmarks/accuracy.py DATA [network ...] [--protocols FILE]
+
+DATA has a folder for each network, with an edge list `edges.csv` or `edges.csv.gz` somewhere inside. The protocols
+file defines the split and the baselines: `split_links(edges, seed)` returns an object with `n`, `train` and `test`,
+and `link_baselines(split)` returns AUCs by name.
+"""
+
+import argparse
+import importlib
+import resource
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import pandas as pd
+from common import show
+from sklearn.metrics import roc_auc_score
+
+import bayesembed as be
+
+
+def trial(protocols, edges, seed):
+    split = protocols.split_links(edges, seed)
+    began = time.perf_counter()
+    network = be.Network(split.train, nodes=range(split.n), missing=split.test[["source", "target"]], directed=False)
+    fit = be.LatentSpace(dim=8).fit(network, progress=False)
+    auc = roc_auc_score(split.test.linked, fit.predict(split.test)["mean"])
+    cost = {"s": time.perf_counter() - began, "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
+    return {"engine": fit.engine.name, "ok": fit.diagnostics.ok, "AUC": auc} | cost | protocols.link_baselines(split)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("networks", nargs="*", default=["football", "polblogs", "cora", "facebook-pages"])
+    parser.add_argument("--protocols", type=Path, help="by default protocols.py, beside DATA")
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+    source = options.protocols or options.data.parent / "protocols.py"
+    sys.path.append(str(source.parent))
+    warnings.simplefilter("ignore", be.ConvergenceWarning)
+    for name in options.networks:
+        table = pd.read_csv(min((options.data / name).rglob("edges.csv*")))
+        trials = pd.DataFrame(trial(importlib.import_module(source.stem), table, seed) for seed in range(options.seeds))
+        print(f"\n{name}")
+        show(trials)
+        show([trials.drop(columns="engine").mean()])

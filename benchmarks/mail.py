@@ -1,0 +1,83 @@
+"""Who should be on a message? TPME and its rivals, on a tenth of the messages held out.
+
+    python benchmarks/mail.py DATA [archive ...] [--models default published lda ...] [--topics 20] [--sweeps N]
+
+DATA has a folder for each archive, with a `messages.csv.gz`. The protocols file defines the split and the baselines:
+`split_messages(table, seed)`, `recipient_scores(test, probability)` and `recipient_baselines(train, test)`.
+"""
+
+import argparse
+import importlib
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import rivals
+from common import show
+
+import bayesembed as be
+
+MODELS = {
+    "default": be.TPME,
+    "published": be.TPME.published,
+    "latent space": lambda topics: be.TPME.published(1, dim=8),
+    "lda": be.LDA,
+}
+BINS = [0, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 1]
+
+
+def run(name, train, test, options):
+    """The probabilities of the test rows, if the model gives any, and the coherence of its topics."""
+    messages = be.Messages(train)
+    if name in rivals.MODELS:
+        return rivals.MODELS[name](messages, test, options.topics), np.nan
+    engine = "auto"
+    if options.sweeps:
+        engine = be.Gibbs(warmup=options.sweeps // 2, thin=options.sweeps // 100, max_draws=50)
+    fit = MODELS[name](options.topics).fit(messages, engine=engine, progress=False)
+    return None if name == "lda" else fit.predict(test)["mean"].to_numpy(), fit.coherence().mean()
+
+
+def compare(protocols, table, options):
+    rows, forecasts = [], []
+    for seed in range(options.seeds):
+        train, test = protocols.split_messages(table, seed)
+        if options.baselines:
+            rows += [{"model": name} | scores for name, scores in protocols.recipient_baselines(train, test).items()]
+        for name in options.models:
+            began = time.perf_counter()
+            chance, coherence = run(name, train, test, options)
+            scores = {} if chance is None else protocols.recipient_scores(test, chance)
+            rows.append({"model": name} | scores | {"coherence": coherence, "s": time.perf_counter() - began})
+            print(seed, rows[-1], flush=True)
+            if name == "default":
+                forecasts.append(pd.DataFrame({"predicted": chance, "observed": test.linked}))
+    show(pd.DataFrame(rows).groupby("model", sort=False).mean().reset_index())
+    if forecasts:
+        pooled = pd.concat(forecasts)
+        by_bin = pooled.groupby(pd.cut(pooled.predicted, BINS).rename("bin"), observed=True)
+        show(by_bin.mean().assign(rows=by_bin.size()).reset_index())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("archives", nargs="*", default=["mcdowell-emails", "new-hanover-emails", "enron-emails"])
+    parser.add_argument("--models", nargs="*", choices=[*MODELS, *rivals.MODELS], default=["default"])
+    parser.add_argument("--topics", type=int, default=be.TPME().topics)
+    parser.add_argument("--sweeps", type=int, help="of each chain, in place of the default")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--baselines", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--protocols", type=Path, help="by default protocols.py, beside DATA")
+    arguments = parser.parse_args()
+    source = arguments.protocols or arguments.data.parent / "protocols.py"
+    sys.path.append(str(source.parent))
+    warnings.simplefilter("ignore", be.ConvergenceWarning)
+    for archive in arguments.archives:
+        print(f"\n{archive}")
+        compare(
+            importlib.import_module(source.stem), pd.read_csv(arguments.data / archive / "messages.csv.gz"), arguments
+        )

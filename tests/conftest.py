@@ -1,0 +1,24 @@
+import warnings
+
+import networkx as nx
+import pytest
+
+import bayesembed as be
+
+
+@pytest.fixture(scope="session")
+def karate():
+    return be.LatentSpace().fit(nx.karate_club_graph(), progress=False)
+
+
+@pytest.fixture(scope="session")
+def quick_fit():
+    """A short run, for tests that do not need it to converge."""
+
+    def fit(data, model=None, **options):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", be.ConvergenceWarning)
+            defaults = {"engine": be.Gibbs(warmup=100), "draws": 100, "progress": False}
+            return (model or be.LatentSpace()).fit(data, **defaults | options)
+
+    return fit

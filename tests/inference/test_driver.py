@@ -1,0 +1,130 @@
+import _thread
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bayesembed.inference import driver
+from bayesembed.inference.engine import Batch, Engine, Target
+
+
+@dataclass(frozen=True)
+class Walk(Engine):
+    """A random walk that records its step numbers, and calls `on_draw` with each stretch of them."""
+
+    on_draw: object = None
+    warmup: int = 7
+    max_draws: int = 5000
+    width: int = 1
+    name = "walk"
+    first_check = 10
+
+    def sampler(self, target):
+        return self
+
+    def start(self, rng):
+        return {"x": rng.normal(size=1)}
+
+    def warm(self, state, steps, rng):
+        for _ in steps:
+            state["x"] += rng.normal()
+
+    def draw(self, state, steps, rng):
+        if self.on_draw:
+            self.on_draw(steps)
+        path = np.cumsum([state["x"][0], *rng.normal(size=len(steps))])[1:]
+        state["x"][0] = path[-1]
+        return Batch({"x": np.outer(path, np.ones(self.width))}, {"step": np.array(steps)})
+
+
+def run(engine=None, *, chains=3, draws=None, seed=0, enough=lambda sites: False, memory=2**28, **controls):
+    controls = driver.Controls(**{"progress": False} | controls)
+    target = Target(None, {}, memory=memory)
+    return driver.run(engine or Walk(), target, chains=chains, draws=draws, seed=seed, enough=enough, controls=controls)
+
+
+@settings(deadline=None, derandomize=True, max_examples=25)
+@given(st.integers(1, 60), st.integers(1, 60), st.integers(1, 5))
+def test_a_resumed_run_equals_an_unbroken_one_on_any_number_of_threads(first, more, threads):
+    short = run(draws=first, threads=threads)
+    resumed = driver.resume(short, None, more, driver.Controls(progress=False))
+    np.testing.assert_array_equal(resumed.sites["x"], run(draws=first + more, threads=1).sites["x"])
+    again = driver.resume(short, None, more, driver.Controls(progress=False))
+    np.testing.assert_array_equal(again.sites["x"], resumed.sites["x"])
+
+
+def test_chains_and_seeds_have_their_own_streams():
+    ends = [run(draws=5, seed=seed).sites["x"][:, -1, 0] for seed in (0, 1)]
+    assert len(np.unique(ends)) == 6
+
+
+def test_chains_run_at_the_same_time():
+    meeting = threading.Barrier(2, timeout=30)
+    assert run(Walk(lambda steps: meeting.wait()), chains=2, threads=2, draws=10).shape == (2, 10)
+
+
+def test_sampling_stops_at_the_first_check_that_passes():
+    result = run(enough=lambda sites: sites["x"].shape[1] > 20)
+    assert (result.shape, result.ending) == ((3, 22), "complete")
+
+
+def test_a_spent_budget_leaves_evenly_thinned_draws_within_the_memory_budget():
+    memory = 3 * 100 * 8 * 50
+    result = run(Walk(width=100), memory=memory)
+    assert result.ending == "budget"
+    assert result.sites["x"].nbytes <= memory
+    assert result.steps >= 5007
+    unthinned = run(Walk(width=100), draws=result.steps - 7 + 2 * result.stride).sites["x"]
+    resumed = driver.resume(result, None, 2, driver.Controls(progress=False))
+    np.testing.assert_array_equal(resumed.sites["x"], unthinned[:, result.stride - 1 :: result.stride])
+
+
+def test_an_interrupt_keeps_a_prefix_that_can_be_resumed():
+    once = threading.Lock()
+
+    def interrupt(steps):
+        if steps.stop > 100 and once.acquire(blocking=False):
+            _thread.interrupt_main()
+
+    result = run(Walk(interrupt), draws=10**9)
+    assert result.ending == "interrupt"
+    resumed = driver.resume(result, None, 5, driver.Controls(progress=False))
+    np.testing.assert_array_equal(resumed.sites["x"], run(draws=result.shape[1] + 5).sites["x"])
+
+
+def test_an_interrupt_before_any_draw_is_raised():
+    class Interrupted(Walk):
+        def warm(self, state, steps, rng):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(Interrupted(), draws=10)
+
+
+def test_a_time_limit_cuts_the_warm_up_and_still_gives_draws():
+    result = run(Walk(warmup=10**9), draws=10**9, max_time=1e-9)
+    assert (result.ending, result.warmed) == ("time", False)
+    assert result.shape[1] >= driver.FEWEST_KEPT
+
+
+def test_an_engines_error_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        run(Walk(lambda steps: 1 / 0), draws=10)
+
+
+def test_progress_is_text_and_can_be_switched_off(capsys):
+    run(draws=10, progress=True)
+    assert "17/17" in "".join(capsys.readouterr())
+    run(draws=10)
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    "bad", [{"chains": 0}, {"draws": 0}, {"draws": 2.5}, {"seed": -1}, {"threads": 0}, {"max_time": 0}]
+)
+def test_bad_controls_are_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        run(**bad)
