@@ -3,24 +3,25 @@
 import ast
 import os
 import re
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import pandas as pd
 
+from bayesembed.data.addresses import as_addresses
 from bayesembed.data.errors import DataError
-from bayesembed.data.files import existing, read_table
+from bayesembed.data.files import existing, opened
 from bayesembed.data.ids import as_list
 from bayesembed.data.mail import is_mailbox, read_mailbox
-from bayesembed.data.tables import find_name
-from bayesembed.data.tokens import fold
+from bayesembed.data.sheets import read_sheet
+from bayesembed.data.tables import blanks, find_name, is_blank
 from bayesembed.data.wording import counted, listed
+from bayesembed.data.written_ids import refuse_lists, refuse_non_ids, settle_ids
 
-_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")  # pandas writes 7.0 in a column with a gap
+_SAVED_LIST = re.compile(r"\[.*\]|\(.*\)|\{.*\}", re.DOTALL)
 
 
 class Columns(NamedTuple):
@@ -42,21 +43,30 @@ class Envelopes:
         """Everyone named: the senders in order of appearance, then those who only receive."""
         return list(dict.fromkeys(chain(self.senders, *self.recipients)))
 
-    def renamed(self, names: dict[Any, Any]) -> Self:
-        recipients = [[names.get(person, person) for person in people] for people in self.recipients]
-        return replace(self, senders=[names.get(person, person) for person in self.senders], recipients=recipients)
+    def renamed(self, names: dict[Any, list[Any]]) -> Self:
+        """Replace some ids, each by one or more. A sender becomes the first."""
+        if not names:
+            return self
+        senders = [names.get(person, (person,))[0] for person in self.senders]
+        recipients = [[new for old in people for new in names.get(old, (old,))] for people in self.recipients]
+        return replace(self, senders=senders, recipients=recipients)
 
 
 def read_envelopes(source: Any, columns: Columns, people: pd.Index | None) -> Envelopes:
     """Read a table, its file or a mailbox. Ids that were written as text take the types they have in `people`."""
-    from_file = isinstance(source, str | os.PathLike)
-    if from_file:
+    known = [] if people is None else people.tolist()
+    if isinstance(source, str | os.PathLike):
         path = existing(source, "Give the path of a table, an mbox file or a Maildir folder.")
         if is_mailbox(path):
             table, notes = read_mailbox(path)
             texts = pd.Series("", index=table.index) if columns.text is None else table["text"]
-            return Envelopes(table["sender"].tolist(), table["recipients"].tolist(), texts, notes)
-        source = read_table(path, columns.sender)
+            envelopes = Envelopes(table["sender"].tolist(), table["recipients"].tolist(), texts, notes)
+            return _with_addresses(envelopes, known)
+        if path.suffix.lower() not in (".parquet", ".pq"):
+            envelopes = _from_table(read_sheet(path, columns), columns, known, from_file=True)
+            return replace(envelopes, texts=envelopes.texts.reset_index(drop=True))
+        with opened(path) as file:
+            source = pd.read_parquet(file)
     elif isinstance(source, dict) or (isinstance(source, list) and all(isinstance(row, dict) for row in source)):
         try:
             source = pd.DataFrame(source, dtype=object)
@@ -67,26 +77,16 @@ def read_envelopes(source: Any, columns: Columns, people: pd.Index | None) -> En
             "Give a DataFrame with a row for each message, or the path of a table, an mbox file or a Maildir folder, "
             f"not a {type(source).__name__}."
         )
-    return _from_table(source, columns, people, from_file)
+    return _from_table(source, columns, known, from_file=False)
 
 
-def lookalike_people(people: pd.Index) -> tuple[str, ...]:
-    """Point out ids such as 40 and "40", or "Ann" and "ann", which may be one person written two ways."""
-    by_text = defaultdict(list)
-    for person in people.tolist():
-        by_text[fold(str(person)).strip()].append(person)
-    alike = [tuple(group) for group in by_text.values() if len(group) > 1]
-    return (f"Kept as separate people ids that differ only in type, case or form: {listed(alike)}.",) if alike else ()
-
-
-def _from_table(table: pd.DataFrame, columns: Columns, people: pd.Index | None, from_file: bool) -> Envelopes:
+def _from_table(table: pd.DataFrame, columns: Columns, people: list[Any], from_file: bool) -> Envelopes:
     found = _find_columns(table, columns)
-    blank = np.array([_is_blank(cell) for cell in table[found.sender].tolist()], dtype=bool)
+    blank = blanks(table[found.sender])
     for label, *cells in table.loc[blank, [name for name in found if name is not None]].itertuples(name=None):
-        if not all(map(_is_blank, cells)):
+        if not all(map(is_blank, cells)):
             raise DataError(f"Row {label!r} has nothing in column {found.sender!r}. Fill it in or drop the row.")
-    if blank.any():
-        table = table[~blank].reset_index(drop=True) if from_file else table[~blank]
+    table = table[~blank] if blank.any() else table
     if table.empty:
         raise DataError("The table has no messages. Check that the source is not empty.")
 
@@ -98,14 +98,20 @@ def _from_table(table: pd.DataFrame, columns: Columns, people: pd.Index | None, 
         (f"Set aside {counted(int(blank.sum()), 'empty row')}.",) if blank.any() else (),
     )
     _check_hashable(envelopes, found)
+    envelopes = _with_addresses(envelopes, people)
     # Text cannot say whether "7" is a number: that goes for every joined id, and for every id in a file.
     typed = [] if from_file else list(envelopes.senders)
     typed += chain(*(ids for ids, cell in zip(envelopes.recipients, cells, strict=True) if not isinstance(cell, str)))
-    known = dict.fromkeys(typed if people is None else chain(people.tolist(), typed))
-    written = [person for person in envelopes.ids() if isinstance(person, str) and person not in known]
-    _refuse_commas(written, {str(person) for person in chain(known, envelopes.senders)}, found.recipients)
-    names = _with_types(written, known)
-    return envelopes.renamed(names) if names else envelopes
+    known = dict.fromkeys(chain(people, typed))
+    mentions = Counter(chain(envelopes.senders, *envelopes.recipients))
+    written = [person for person, _ in mentions.most_common() if isinstance(person, str) and person not in known]
+    refuse_lists(written, set(map(str, {*known, *envelopes.senders})), found.recipients)
+    if from_file:
+        refuse_non_ids(set(envelopes.senders).union(cells).intersection(written), written)
+        strangers = {person for person in written if mentions[person] == 1} - set(map(str, people))
+        _refuse_stray_lines(table, envelopes, strangers)
+    names, notes = settle_ids(written, known)
+    return replace(envelopes, notes=envelopes.notes + notes).renamed({old: [new] for old, new in names.items()})
 
 
 def _find_columns(table: pd.DataFrame, columns: Columns) -> Columns:
@@ -114,17 +120,13 @@ def _find_columns(table: pd.DataFrame, columns: Columns) -> Columns:
         # The names are not quoted, because without a header they are somebody's message.
         raise DataError(
             f"The table has none of the columns {listed(columns)}. Name yours with sender=, recipients= and text=. "
-            "In a file the header must be the first line, with no title above it."
+            "A file needs a header, and commas, tabs, semicolons or bars between its columns."
         )
     for role, wanted, name in zip(Columns._fields, columns, found, strict=True):
         if name is None and (role, wanted) != ("text", None):
             remedy = f"Name the right one with {role}=" + (", or pass text=None" if role == "text" else "")
             raise DataError(f"The table has no column {wanted!r} among [{listed(table.columns, 20)}]. {remedy}.")
     return found
-
-
-def _is_blank(cell: Any) -> bool:
-    return not cell.strip() if isinstance(cell, str) else pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
 
 
 def _as_id(cell: Any) -> Any:
@@ -136,19 +138,21 @@ def _as_id(cell: Any) -> Any:
 
 def _recipients_in(cell: Any) -> list[Any]:
     if isinstance(cell, str):
-        cell = _saved_list(cell) if cell.startswith("[") else cell.split(";")
+        if not _SAVED_LIST.fullmatch(cell):
+            return list(filter(None, map(str.strip, cell.replace("\n", ";").split(";"))))
+        cell = _saved_list(cell)
     people = as_list(cell) if pd.api.types.is_list_like(cell) else [cell]
-    return [_as_id(person) for person in people if not _is_blank(person)]
+    return [_as_id(person) for person in people if not is_blank(person)]
 
 
 def _saved_list(cell: str) -> Any:
     """Read back a list that pandas wrote into a CSV file."""
+    # NumPy prints its scalars as calls, and its arrays without commas.
+    literal = re.sub(r"(?<=['\"])\s+(?=['\"])", ",", re.sub(r"np\.\w+(?=\()", "", cell))
     try:
-        return ast.literal_eval(
-            cell.replace("' '", "', '")
-        )  # an array has no commas, and Python would join its strings
-    except (ValueError, SyntaxError):
-        return cell.split(";")
+        return ast.literal_eval(literal)
+    except (ValueError, SyntaxError, TypeError):
+        return re.split(r"[,;]|(?<=\d)\s+(?=\d)", cell[1:-1])
 
 
 def _check_hashable(envelopes: Envelopes, columns: Columns) -> None:
@@ -162,20 +166,23 @@ def _check_hashable(envelopes: Envelopes, columns: Columns) -> None:
             ) from None
 
 
-def _refuse_commas(written: list[str], known: set[str], column: Hashable) -> None:
-    """Stop at "ann,bob", which is two people, but not at "Lee, Ann", who is one."""
-    for person in written:
-        parts = [part.strip() for part in person.split(",")]
-        if len(parts) > 1 and person not in known and all(part in known or "@" in part for part in parts):
+def _with_addresses(envelopes: Envelopes, people: list[Any]) -> Envelopes:
+    """Make "Ann <Ann@example.org>" and "ann@example.org" one person, spelled as in `people` if they are there."""
+    spelled = {as_addresses(person)[0]: person for person in people} | {person: person for person in people}
+    names = {
+        person: [spelled.get(address, address) for address in as_addresses(person)]
+        for person in envelopes.ids()
+        if person not in spelled or spelled[person] != person
+    }
+    return envelopes.renamed({old: new for old, new in names.items() if new != [old]})
+
+
+def _refuse_stray_lines(table: pd.DataFrame, envelopes: Envelopes, strangers: set[str]) -> None:
+    """Stop at a footer, or at the rest of a text that broke its row, which would pass for a sender."""
+    suspects = table[[sender in strangers for sender in envelopes.senders]]
+    for label, *cells in suspects.itertuples(name=None):
+        if sum(not is_blank(cell) for cell in cells) == 1:
             raise DataError(
-                f"{person!r} in column {column!r} looks like several people. Join recipients by ';', not by commas. "
-                "If it is one person, name them in `people`."
+                f"Row {label} holds only a sender, who is on no other message. Delete it if it is a note, "
+                "quote texts that span lines, or name the sender in `people`."
             )
-
-
-def _with_types(written: list[str], known: Iterable[Any]) -> dict[str, Any]:
-    """Match written ids to the known ones that read the same. If all ids are integers, so are the new ones."""
-    by_text = {str(person).strip(): person for person in known}
-    if not any(isinstance(person, str) for person in known) and all(map(_INTEGER.fullmatch, written)):
-        return {person: by_text.get(person, int(person.removesuffix(".0"))) for person in written}
-    return {person: by_text[person] for person in written if person in by_text}

@@ -1,6 +1,6 @@
 """The user's ids: hold them, find them, label them and store them without changing their types."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from difflib import get_close_matches
 from itertools import repeat
@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesembed.data import typed_json
 from bayesembed.data.errors import DataError
+from bayesembed.data.tokens import fold
 from bayesembed.data.wording import counted, listed
 
 
@@ -74,7 +75,7 @@ def positions_by_id(index: pd.Index) -> dict[Hashable, int]:
 
 def locate(ids: Iterable[Hashable], positions: Mapping[Hashable, int], problem: str, remedy: str = "") -> np.ndarray:
     """Find the position of each id. The error for an unseen one reads "<id> <problem>", then hints, then the remedy."""
-    ids = as_list(ids)
+    ids = [ids] if isinstance(ids, str | bytes) or not isinstance(ids, Iterable) else as_list(ids)
     try:
         found = np.fromiter(map(positions.get, ids, repeat(-1)), dtype=np.int64, count=len(ids))
     except TypeError as error:
@@ -86,6 +87,17 @@ def locate(ids: Iterable[Hashable], positions: Mapping[Hashable, int], problem: 
     if others:
         sentences.append(f"The same goes for {counted(len(others), 'other id')}: {listed(others)}.")
     raise DataError(" ".join(filter(None, [*sentences, remedy])))
+
+
+def lookalike_notes(ids: pd.Index, nouns: str) -> tuple[str, ...]:
+    """Point out ids such as 40 and "40", or "Oak" and "oak ", which may be one id written two ways."""
+    if ids.dtype.kind in "iuf":
+        return ()
+    by_text = defaultdict(list)
+    for value in ids.tolist():
+        by_text[fold(str(value)).strip()].append(value)
+    alike = [tuple(group) for group in by_text.values() if len(group) > 1]
+    return (f"Kept as separate {nouns} ids that differ only in type, case or form: {listed(alike)}.",) if alike else ()
 
 
 def _suggestion(unseen: Hashable, known: Iterable[Hashable]) -> str:

@@ -1,73 +1,88 @@
-"""Read an mbox file or a Maildir folder into a table of messages."""
+"""Read mbox files and Maildir folders into a table of messages."""
 
-import hashlib
-import mailbox
+import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from email import message_from_bytes
-from email.message import Message
-from email.utils import getaddresses
+from itertools import chain, pairwise
 from pathlib import Path
 
 import pandas as pd
 
+from bayesembed.data.addresses import addresses_in
 from bayesembed.data.errors import DataError
-from bayesembed.data.mail_text import text_of
+from bayesembed.data.files import opened
+from bayesembed.data.mail_text import headers_of, text_of
 from bayesembed.data.wording import counted
+
+# Not every program escapes a body's line that starts with "From ", so a header must follow.
+_NEW_MESSAGE = re.compile(rb"From [^\n]*\n(?:[\w-]+:|>From )")
+_HEADER = re.compile(rb"[\w-]+: ")
 
 
 def is_mailbox(path: Path) -> bool:
-    if path.is_dir() or path.suffix.lower() in (".mbox", ".mbx"):
-        return True
-    with path.open("rb") as file:
-        start = file.readline(1000)
-    # A table's header could begin with "From " too, but it would hold no time of day.
-    return start.startswith(b"From ") and b":" in start
+    return path.is_dir() or path.suffix.lower() in (".mbox", ".mbx") or bool(_NEW_MESSAGE.match(_start(path)))
 
 
 def read_mailbox(path: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """Give the sender, recipients and text of each distinct message, and notes on those set aside."""
     rows: dict[object, tuple[str, list[str], str]] = {}
     skipped: Counter[str] = Counter()
-    for stored in _stored_messages(path):
+    for stored in filter(None, map(_trimmed, _stored_messages(path))):
         message = message_from_bytes(stored)
-        senders = _addresses(message, "from")
+        senders, recipients = (
+            [address for value in headers_of(message, *fields) for address in addresses_in(value)]
+            for fields in (["from"], ["to", "cc"])
+        )
         if not senders:
             skipped["with no sender's address"] += 1
             continue
-        row = senders[0], _addresses(message, "to", "cc"), text_of(message)
-        content = hashlib.sha256(ascii((row, str(message["date"]))).encode()).digest()
-        key = row[0], str(message.get("message-id", "")).strip() or content
+        text = text_of(message)
+        identity = str(message.get("message-id", "")).strip("<> \t\r\n")
+        key = senders[0], identity or (str(message["date"]), text, *recipients)
         if key in rows:
             skipped["stored more than once"] += 1
-        rows.setdefault(key, row)
+        rows.setdefault(key, (senders[0], recipients, text))
     if not rows:
         raise DataError(
             f"Found no message with a sender in {str(path)!r}. An mbox file starts each message with a 'From ' line, "
-            "and a Maildir folder keeps its messages in 'cur' and 'new'."
+            "and a folder holds such files or one file for each message."
         )
     notes = tuple(f"Set aside {counted(count, 'message')} {reason}." for reason, count in skipped.items())
     return pd.DataFrame(list(rows.values()), columns=["sender", "recipients", "text"], dtype=object), notes
 
 
 def _stored_messages(path: Path) -> Iterator[bytes]:
-    if path.is_dir():
-        # Unlike mailbox.Maildir, this reaches nested folders, and gives the same order on every file system.
-        files = (file for file in path.rglob("[!.]*") if file.parent.name in ("cur", "new") and file.is_file())
-        yield from map(Path.read_bytes, sorted(files))
-    else:
-        with closing(mailbox.mbox(path, create=False)) as box:
-            yield from map(box.get_bytes, box.iterkeys())
+    if path.is_file():
+        yield from _split_mbox(path)
+    # Unlike mailbox.Maildir, this reaches nested folders, and gives the same order on every file system.
+    for file in sorted(filter(Path.is_file, path.rglob("[!.]*"))):
+        is_undelivered = file.parent.name == "tmp" and (file.parent.parent / "cur").is_dir()
+        if is_undelivered or {".zip", ".tar"}.intersection(file.suffixes):
+            continue
+        if file.parent.name in ("cur", "new") or _HEADER.match(_start(file)):
+            with opened(file) as content:
+                yield content.read()
+        elif is_mailbox(file):
+            yield from _split_mbox(file)
 
 
-def _addresses(message: Message, *fields: str) -> list[str]:
-    values = [value for name, value in message.raw_items() if name.lower() in fields]
-    return [address.lower() for value in values for address in _parse_addresses(value) if "@" in address]
+def _start(path: Path) -> bytes:
+    with opened(path) as file:
+        return _trimmed(file.read(1000))
 
 
-def _parse_addresses(value: str) -> list[str]:
-    text = " ".join(value.encode("utf-8", "surrogateescape").decode("utf-8", "replace").split())
-    # Recent Pythons reject a whole header for one fault, such as a last comma or Outlook's semicolons.
-    lenient = {"strict": False} if "strict" in (getaddresses.__kwdefaults__ or {}) else {}
-    return [address.strip("'") for _, address in getaddresses([text.replace(";", ",")], **lenient)]
+def _trimmed(stored: bytes) -> bytes:
+    return stored.removeprefix(BOM_UTF8).lstrip()
+
+
+def _split_mbox(path: Path) -> Iterator[bytes]:
+    lines: list[bytes] = []
+    with opened(path) as file:
+        for line, following in pairwise(chain(file, [b""])):
+            if line.startswith(b"From ") and _NEW_MESSAGE.match(line + following):
+                yield b"".join(lines)
+                lines = []
+            lines.append(line)
+    yield b"".join(lines)

@@ -11,12 +11,12 @@ from scipy import sparse
 
 from bayesembed.data import typed_json
 from bayesembed.data.corpus import MAX_WORDS, Corpus, check_count
-from bayesembed.data.envelopes import Columns, lookalike_people, read_envelopes
+from bayesembed.data.envelopes import Columns, read_envelopes
 from bayesembed.data.errors import DataError
 from bayesembed.data.frames import decode_columns, encode_columns
-from bayesembed.data.ids import as_index, decode_ids, encode_ids, locate, positions_by_id
+from bayesembed.data.ids import as_index, decode_ids, encode_ids, locate, lookalike_notes, positions_by_id
 from bayesembed.data.network import Network
-from bayesembed.data.rows import node_table
+from bayesembed.data.rows import joined, node_table
 from bayesembed.data.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Messages:
     ----------
     source
         A DataFrame with a row for each message, the path of such a table (CSV, TSV, Excel or Parquet), of an mbox
-        file or of a Maildir folder, or another Messages.
+        file or of a folder of mail such as a Maildir, or another Messages.
     sender, recipients, text
         A table's columns. Recipients are lists of ids, or ids joined by ";". `text=None` reads no text.
     people
@@ -72,11 +72,7 @@ class Messages:
         table = None if people is None else node_table(people, "`people`")
         texts = self._read(source, None if table is None else table.index)
         if table is not None:
-            remedy = "`people` must hold every id: as a list, or as the index of a table (see DataFrame.set_index)."
-            moved = locate(self.people, positions_by_id(table.index), "is not in `people`", remedy)
-            own = self.attributes.drop(columns=table.columns, errors="ignore").set_axis(moved)
-            joined = pd.concat([own.reindex(range(len(table))), table.reset_index(drop=True)], axis=1)
-            self._move_people(joined.set_axis(table.index), moved)
+            self._move_people(*joined(self.attributes, table, "`people`"))
         if most_active is not None and most_active < self.n_people:
             texts = texts.take(self._keep_most_active(most_active))
         if self.n_people < 2:
@@ -85,7 +81,7 @@ class Messages:
                 "Check the column of recipients, and name anyone else in `people`."
             )
         self.corpus = Corpus(texts, stop_words=stop_words, min_texts=min_texts, max_words=max_words)
-        self.notes = tuple(dict.fromkeys(self.notes + lookalike_people(self.people) + self.corpus.notes))
+        self.notes = tuple(dict.fromkeys(self.notes + lookalike_notes(self.people, "people") + self.corpus.notes))
 
     @property
     def index(self) -> pd.Index:
@@ -110,8 +106,7 @@ class Messages:
 
     def locate(self, ids: Iterable[Hashable]) -> np.ndarray:
         """Find the position of each id. Integers are ids, never positions, and an unseen id raises DataError."""
-        is_one = isinstance(ids, str | bytes) or not isinstance(ids, Iterable)
-        return locate([ids] if is_one else ids, self._positions, _UNSEEN)  # type: ignore[list-item]
+        return locate(ids, self._positions, _UNSEEN)
 
     def traffic(self) -> sparse.csr_array:
         """Count the messages from each person (row) to each other (column)."""

@@ -14,9 +14,9 @@ from scipy.sparse.csgraph import connected_components
 from bayesembed.data import typed_json
 from bayesembed.data.errors import DataError
 from bayesembed.data.frames import decode_columns, encode_columns
-from bayesembed.data.ids import as_index, decode_ids, encode_ids, locate, positions_by_id
+from bayesembed.data.ids import as_index, decode_ids, encode_ids, locate, lookalike_notes, positions_by_id
 from bayesembed.data.rows import Rows, node_table
-from bayesembed.data.sources import DEFAULT_WEIGHT, lookalike_notes, read_missing, read_rows, refuse_named_weight
+from bayesembed.data.sources import DEFAULT_WEIGHT, read_missing, read_rows, refuse_named_weight
 from bayesembed.data.ties import Ties, settle, tidy
 from bayesembed.data.wording import counted
 
@@ -83,7 +83,7 @@ class Network:
         self._set_nodes(rows.attributes)
         self._set_ties(settle(rows, read_missing(missing, self.nodes), directed=directed, binary=weight is None))
         # A Network given as the source brings its notes, some of which were just written again.
-        self.notes = tuple(dict.fromkeys(self.notes + lookalike_notes(self.nodes)))
+        self.notes = tuple(dict.fromkeys(self.notes + lookalike_notes(self.nodes, "nodes")))
 
     @property
     def n_nodes(self) -> int:
@@ -111,8 +111,6 @@ class Network:
 
     def locate(self, ids: Iterable[Hashable]) -> np.ndarray:
         """Find the position of each id. Integers are ids, never positions, and an unseen id raises DataError."""
-        if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
-            ids = [ids]
         return locate(ids, self._positions, "is not a node of this network")
 
     def adjacency(self) -> sparse.csr_array:

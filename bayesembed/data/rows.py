@@ -31,11 +31,16 @@ class Rows:
 
     def over(self, nodes: pd.DataFrame) -> Self:
         """Renumber to follow a table of nodes, whose attributes take precedence over the source's."""
-        remedy = "`nodes` must hold every id: as a list, or as the index of a table (see DataFrame.set_index)."
-        moved = locate(self.attributes.index, positions_by_id(nodes.index), "is not in `nodes`", remedy)
-        own = self.attributes.drop(columns=nodes.columns, errors="ignore").set_axis(moved).reindex(range(len(nodes)))
-        attributes = pd.concat([own, nodes.reset_index(drop=True)], axis=1).set_axis(nodes.index)
+        attributes, moved = joined(self.attributes, nodes)
         return replace(self, attributes=attributes, ends=moved[self.ends])
+
+
+def joined(own: pd.DataFrame, given: pd.DataFrame, title: str = "`nodes`") -> tuple[pd.DataFrame, np.ndarray]:
+    """Add a source's own attributes to those given, which take precedence. Also say where each of its ids went."""
+    remedy = f"{title} must hold every id: as a list, or as the index of a table (see DataFrame.set_index)."
+    moved = locate(own.index, positions_by_id(given.index), f"is not in {title}", remedy)
+    rest = own.drop(columns=given.columns, errors="ignore").set_axis(moved).reindex(range(len(given)))
+    return pd.concat([rest, given.reset_index(drop=True)], axis=1).set_axis(given.index), moved
 
 
 def node_table(nodes: Any, title: str = "`nodes`") -> pd.DataFrame:

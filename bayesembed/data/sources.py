@@ -1,7 +1,6 @@
 """Turn a graph, an edge table or a matrix into rows."""
 
 import os
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -67,17 +66,6 @@ def read_missing(missing: Any, nodes: pd.Index) -> np.ndarray:
     ids = _interleave(without_empty_rows(missing, ends, "`missing`"), ends)
     remedy = "A node that appears in no edge must be named in `nodes`."
     return locate(ids, positions_by_id(nodes), "is in `missing` but is not a node", remedy).reshape(-1, 2)
-
-
-def lookalike_notes(nodes: pd.Index) -> tuple[str, ...]:
-    """Point out ids such as 40 and "40", or "oak" and "oak ", which may be one node written two ways."""
-    if nodes.dtype.kind in "iuf":
-        return ()
-    by_text = defaultdict(list)
-    for node in nodes.tolist():
-        by_text[str(node).strip()].append(node)
-    alike = [tuple(group) for group in by_text.values() if len(group) > 1]
-    return (f"Kept as separate nodes ids that differ only in type or spaces: {listed(alike)}.",) if alike else ()
 
 
 def refuse_named_weight(weight: Hashable | None, kind: str) -> None:

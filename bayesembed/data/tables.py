@@ -14,7 +14,8 @@ from bayesembed.data.wording import listed
 def find_name(wanted: Hashable, names: Iterable[Hashable]) -> Hashable | None:
     """Find a column's name as it is written, or else in another letter case or with stray spaces."""
     names = list(names)
-    matches = [name for name in names if name == wanted] or [name for name in names if _plain(name) == _plain(wanted)]
+    alike = [name for name in names if plain_name(name) == plain_name(wanted)]
+    matches = [name for name in names if name == wanted] or alike
     if len(matches) > 1:
         raise DataError(f"Several columns could be {wanted!r}: {listed(matches)}. Rename or drop all but one.")
     return matches[0] if matches else None
@@ -30,7 +31,7 @@ def with_columns(table: pd.DataFrame, wanted: Sequence[str], remedy: str = "") -
     return table.rename(columns={written: name for name, written in found.items()})
 
 
-def _plain(name: Hashable) -> str:
+def plain_name(name: Hashable) -> str:
     return str(name).strip(" \t\r\n\xa0\ufeff").casefold()
 
 
@@ -63,14 +64,14 @@ def table_of_tuples(rows: Sequence[Any]) -> pd.DataFrame:
 
 def without_empty_rows(table: pd.DataFrame, ends: list[Hashable], title: str) -> pd.DataFrame:
     """Drop the rows that hold nothing at all, and refuse any other row that lacks an end."""
-    lacks_end = _is_blank(table[ends[0]]) | _is_blank(table[ends[1]])
+    lacks_end = blanks(table[ends[0]]) | blanks(table[ends[1]])
     if not lacks_end.any():
         return table
     suspects = table[lacks_end]
-    empty = np.all([_is_blank(column) for _, column in suspects.items()], axis=0)
+    empty = np.all([blanks(column) for _, column in suspects.items()], axis=0)
     if not empty.all():
         row = suspects[~empty].iloc[:1]
-        end = ends[0] if _is_blank(row[ends[0]])[0] else ends[1]
+        end = ends[0] if blanks(row[ends[0]])[0] else ends[1]
         raise DataError(
             f"Row {listed(row.index.tolist())} of {title} has nothing in column {end!r}. "
             "Fill it in or drop the row. A node without ties belongs in `nodes`."
@@ -84,18 +85,21 @@ def _holds_whole_floats(column: pd.Series) -> bool:
     return column.dtype.kind == "f" and bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
 
 
-def _is_blank(column: pd.Series) -> np.ndarray:
-    blank = column.isna().to_numpy()
+def is_blank(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str) else pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
+
+
+def blanks(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "biufmM":
-        return blank
-    return blank | np.array([isinstance(value, str) and not value.strip() for value in as_list(column)], dtype=bool)
+        return column.isna().to_numpy()
+    return np.fromiter(map(is_blank, column.tolist()), dtype=bool)
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:
     """Convert to floats: NaN where the cell is empty, and infinity where it holds anything but a real number."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
-    return np.where(_is_blank(column), np.nan, [_as_number(value) for value in as_list(column)])
+    return np.where(blanks(column), np.nan, [_as_number(value) for value in as_list(column)])
 
 
 def holds_numbers(column: pd.Series) -> bool:

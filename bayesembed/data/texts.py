@@ -11,15 +11,17 @@ import numpy as np
 import pandas as pd
 
 from bayesembed.data.errors import DataError
-from bayesembed.data.files import read_lines
+from bayesembed.data.files import existing, read_lines
 from bayesembed.data.ids import as_list
+from bayesembed.data.mail import is_mailbox
+from bayesembed.data.sheets import WORKBOOKS
 from bayesembed.data.typed_json import as_python
 
 
 def text_series(source: Any) -> pd.Series:
     """Hold the texts of a file or a collection, with their labels."""
     if isinstance(source, str | os.PathLike):
-        source = read_lines(source)
+        source = _lines_of(source)
     if isinstance(source, pd.Series):
         return source
     if isinstance(source, Mapping):
@@ -29,6 +31,15 @@ def text_series(source: Any) -> pd.Series:
     if isinstance(source, bytes) or not isinstance(source, Iterable) or hasattr(source, "tocsr"):
         raise DataError(f"Give strings, lists of tokens or the path of a text file, not a {type(source).__name__}.")
     return pd.Series(as_list(source), dtype=object)
+
+
+def _lines_of(source: str | os.PathLike) -> list[str]:
+    path = existing(source, "Check the path, or put a single text in a list.")
+    if {".csv", ".tsv", ".parquet", *WORKBOOKS}.intersection(map(str.lower, path.suffixes)):
+        raise DataError(f"{path.name!r} is a table. Read it with pandas, and give the column that holds the texts.")
+    if is_mailbox(path):
+        raise DataError(f"{path.name!r} is a folder or a mailbox. Give a list of texts, or for mail Messages(path).")
+    return read_lines(path)
 
 
 def number_words(texts: pd.Series, split: Callable[[str], list[str]]) -> tuple[list[str], np.ndarray, np.ndarray]:

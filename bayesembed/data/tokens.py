@@ -8,8 +8,8 @@ from itertools import pairwise
 import regex
 
 # An apostrophe parts words (l'eau, Ann's), except in "don't", which would leave the name Don behind.
-_NEGATION = r"(?:(?<=n)'t\b)?"
-_ASCII_WORD = re.compile(rf"[a-z0-9]\w*{_NEGATION}")
+_NEGATION = r"(?:'(?<=n')t\b)?"
+_ASCII_WORD = re.compile(rf"[a-z0-9]\w*+{_NEGATION}", re.ASCII)
 _SCRIPTS = [
     r"\p{Han}",
     r"\p{Hiragana}",
@@ -19,14 +19,16 @@ _SCRIPTS = [
 _UNSPACED = "".join(_SCRIPTS)
 _RUN = "|".join(rf"[[{script}]&&\w]+" for script in _SCRIPTS)
 _WORD_OR_RUN = regex.compile(rf"([[\p{{L}}\p{{N}}]--[{_UNSPACED}]][\w--[{_UNSPACED}]]*{_NEGATION})|({_RUN})", regex.V1)
+# Writers may add or omit these: soft hyphens, joiners, variation selectors, Arabic and Hebrew vowel points, tatweel.
+_OPTIONAL = re.compile(r"[\xad\u200d\ufe00-\ufe0f\u064b-\u0652\u05b0-\u05bc\u05c1\u05c2\u0640]")
 _CHARACTER = regex.compile(r"\P{M}\p{M}*")
 
 
 def fold(text: str) -> str:
     """Give one spelling to the forms of a word that differ in case, width or composition."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
+    folded = _OPTIONAL.sub("", unicodedata.normalize("NFKC", text).casefold())
     # The Turkish capital I with a dot folds to an i with two.
-    return unicodedata.normalize("NFKC", folded.replace("i\u0307", "i").replace("\u2019", "'").replace("\xad", ""))
+    return unicodedata.normalize("NFKC", folded.replace("i\u0307", "i").replace("\u2019", "'"))
 
 
 def split_words(text: str) -> list[str]:

@@ -64,6 +64,8 @@ def test_a_corpus_may_have_no_word():
         ("東京のコーヒー", "東京 の コー ーヒ ヒー"),
         ("น้ำดี", "น้ํา าดี"),
         ("회의 예산", "회의 예산"),
+        ("مَدْرَسَة مـدرسة", "مدرسة مدرسة"),
+        ("क्\u200dष ok\ufe0f", "क्ष ok"),
     ],
 )
 def test_words_are_found_in_any_script(text, expected):
@@ -179,6 +181,16 @@ def test_a_file_holds_one_text_a_line(tmp_path):
     path.write_bytes("café".encode("latin-1"))
     with pytest.raises(DataError, match="not UTF-8"):
         Corpus(str(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [("texts.CSV", "id,text\n1,fox", "is a table"), ("Inbox", "From -\nFrom: ann@x.org\n\nfox", "mailbox")],
+)
+def test_tables_and_mail_are_not_read_as_lines(name, content, message, tmp_path):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(DataError, match=message):
+        Corpus(tmp_path / name)
 
 
 @pytest.mark.parametrize("texts", [{("a", 1): "Red fox", 7: "", "7": "预算 fox"}, [""]])

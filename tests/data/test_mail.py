@@ -1,6 +1,8 @@
 """Mailboxes give each sender's own words."""
 
+import gzip
 import mailbox
+from base64 import b64encode
 from email import message_from_bytes
 from email.message import EmailMessage
 
@@ -9,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesembed.data.errors import DataError
-from bayesembed.data.mail_text import own_words, text_of
+from bayesembed.data.mail_text import text_of
 from bayesembed.data.messages import Messages
+from bayesembed.data.replies import own_words
 
 
 def letter(body="", subtype="plain", charset="utf-8", **headers):
@@ -71,8 +74,82 @@ def test_nested_folders_are_read_and_the_same_words_on_another_day_count(tmp_pat
     assert Messages(tmp_path / "mail").traffic().toarray().tolist() == [[0, 2], [0, 0]]
 
 
+def stored(body, headers=""):
+    return f"From 17@xxx Mon Jan 03 10:00:00 +0000 2011\nFrom: ann@x.org\nTo: bob@x.org\n{headers}\n{body}\n\n".encode()
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("Inbox", bytes),
+        ("Inbox", lambda content: b"\xef\xbb\xbf\n" + content.replace(b"\n", b"\r\n")),
+        ("Inbox", lambda content: content.replace(b"17@xxx Mon Jan 03 10:00:00 +0000 2011", b"")),
+        ("Inbox", lambda content: content.replace(b"From March", b">From March")),
+        ("mail.mbox.gz", gzip.compress),
+    ],
+)
+def test_mbox_files_as_programs_save_them(name, save, tmp_path):
+    content = stored("> old\n\nFrom March on\nwe pay", "Message-ID: <>\n") + stored("tax", "Message-ID: <>\n")
+    (tmp_path / name).write_bytes(save(content))
+    messages = Messages(tmp_path / name)
+    assert (messages.table["text"].tolist(), messages.notes) == (["from march on we pay", "tax"], ())
+
+
+def test_a_folder_gives_its_mbox_files_and_single_messages(tmp_path):
+    files = {
+        "Inbox": stored("one") + stored("two"),
+        "backup.zip": b"",
+        "Inbox.msf": b"// an index",
+        "Inbox.sbd/Old": stored("three"),
+        "box/cur/1": stored("four"),
+        "box/tmp/2": stored("undelivered"),
+        "sent/1.": stored("five").partition(b"\n")[2],
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    messages = Messages(tmp_path, people=["Bob@x.org", "Ann@x.org"])
+    assert messages.table["text"].tolist() == ["one", "two", "three", "four", "five"]
+    assert (messages.senders.tolist(), messages.notes) == ([1] * 5, ())
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("ISO-8859-1", "cp1252", "cœur"),
+        ("us-ascii", "utf-8", "café"),
+        ("gb2312", "gbk", "预算镕"),
+        ("ks_c_5601-1987", "cp949", "똠방"),
+        ("windows-874", "cp874", "งบ"),
+        ("iso-8859-8-i", "iso-8859-8", "תקציב"),
+        ("iso-2022-jp", "iso-2022-jp", "予算"),
+        ("koi8-r", "koi8-r", "бюджет"),
+    ],
+)
+def test_character_sets_are_read_as_mail_programs_mean_them(label, codec, text):
+    subject = f"AW: [team] Re[2]: 答复: =?{label}?B?{b64encode(text.encode(codec)).decode()}?="
+    head = f"Subject: {subject}\nContent-Type: text/plain; charset={label}\n\n"
+    assert text_of(message_from_bytes(head.encode() + text.encode(codec))) == f"[team] {text}\n{text}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        ("text/plain; format=flowed; delsp=yes", "we ag \nree\n-- \nAnn"),
+        ("multipart/mixed; boundary=absent", "we agree [cid:image001.png@01D2]"),
+        ("text/html", '<p>we</p><blockquote style="margin:0 0 0 40px;border:none">agree</blockquote>'),
+        ("text/html", '<body class="no-signature"><div style="display:none">a<div>b</div>c</div>we<h5>agree</h5>'),
+        ("text/html", 'we<div class="gmail_signature"><div>Ann</div>Lee</div>a<b>gree</b>'),
+        ("text/html", "<pre>we agree\n&gt; old\n-- \nAnn</pre>"),
+        ("text/html", "we agree<p><b>Von:</b> Bob<br><b>Gesendet:</b> 3. Mai 2011 10:00<br><b>An:</b> Ann</p>alt"),
+    ],
+)
+def test_a_body_gives_the_words_that_its_sender_typed(kind, body):
+    assert text_of(message_from_bytes(f"Content-Type: {kind}\n\n{body}".encode())).split() == ["we", "agree"]
+
+
 def test_a_folder_without_mail_is_refused(tmp_path):
-    with pytest.raises(DataError, match="'cur' and 'new'"):
+    with pytest.raises(DataError, match="Found no message"):
         Messages(tmp_path)
 
 
@@ -88,15 +165,44 @@ def test_a_folder_without_mail_is_refused(tmp_path):
         "---------- Forwarded message ---------\nFrom: Bob <bob@example.org>\nold",
         "________________________________\nFrom: Bob\nSent: Monday\nTo: Ann\n\nold",
         "Von: Bob <bob@example.org>\nGesendet: Montag\nAn: Ann\nBetreff: alt\n\nalt",
+        "Von: Wu, Bob\nGesendet: Montag, 3. Januar 2011 10:00\nAn: Lee, Ann\nBetreff: alt\n\nalt",
+        "De\xa0: Bob <bob@example.org>\nEnvoyé\xa0: lundi\nÀ\xa0: Ann\n\nvieux",
+        "发件人\uff1aBob\n发送时间\uff1a2011年1月3日 10:00\n收件人\uff1aAnn\n\n旧的",
+        "प्रेषक: Bob\nभेजा गया: 3 जनवरी 2011 10:00\nप्रति: Ann\n\nपुराना",
+        "\u200fمن: Bob <bob@example.org>\nإلى: Ann\n\nقديم",
+        "Saatja: Bob <bob@example.org>\nSaadetud: 3. mai 2011 10:00\nAdressaat: Ann\nTeema: vana\n\nvana",
+        "-------- Weitergeleitete Nachricht --------\nBetreff: alt\nVon: Bob\n\nalt",
+        "*From:* Bob\n*Sent:* Monday\n\nold",
+        "Begin forwarded message:\n\n> From: Bob\n> old",
+        "\tBob Wu@ECT\n\t01/03/2001 10:00 AM\n\t\t To: Ann Lee\n\nold",
+        "On Monday, January 3, 2011, 10:00 AM, Bob <bob@example.org> wrote:\n\nold",
+        "Le lun. 3 janv. 2011 à 10:00, Bob <bob@example.org> a\nécrit :\n\n> vieux",
+        "Von meinem iPhone gesendet",
     ],
 )
 def test_quotations_and_signatures_are_left_out(rest):
     assert own_words(f"Agreed.\n\n{rest}\n") == "Agreed."
 
 
-def test_answers_between_quotations_and_ordinary_lines_stay():
-    assert own_words("> when?\nMonday\n> where?\nHere") == "Monday\nHere"
-    body = "Agenda:\n--------\nTime: 10:00\nFrom: the hall\n---- Items ----\nbudget"
+def test_answers_between_quotations_stay():
+    introduction = "On 3 May 2011 at 10:00, Bob <bob@example.org> wrote:"
+    assert own_words(f"{introduction}\nHi\n> when?\nMonday\n> where?\nHere").endswith("Hi\nMonday\nHere")
+    assert own_words("Meet at 10:00 on 3 May 2011\nBob wrote:\n> old") == "Meet at 10:00 on 3 May 2011"
+    assert own_words("Here is the 2011 budget:\n> old") == "Here is the 2011 budget:"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Agenda:\n--------\nTime: 10:00\nFrom: the hall\n---- Items ----\nbudget",
+        "---- Budget ----\nTime: 10:00\nbring figures",
+        "From: Boston\nTo: Paris\nbook the hotel",
+        "Von: 3.5.2011 10:00\nBis: 4.5.2011 12:00\nOrt: Halle",
+        "Contact: bob@example.org\nPhone: 123\nRoom: 4\nbring figures",
+        "Sent from my home office\nthe figures are due",
+    ],
+)
+def test_own_lines_that_resemble_a_copied_message_stay(body):
     assert own_words(body) == body
 
 

@@ -65,7 +65,21 @@ def test_ids_keep_their_types(senders, recipients, people):
 
 
 def test_lookalike_ids_get_a_note():
-    assert "('Ann', 'ann')" in Messages([{"sender": "Ann", "recipients": "ann", "text": ""}]).notes[0]
+    assert "('Ann', 'ann')" in Messages([{"sender": "Ann", "recipients": ["ann"], "text": ""}]).notes[0]
+
+
+def test_addresses_in_a_table_have_one_spelling():
+    rows = [("Ann <Ann@x.org>", '"Wu, Cy" <cy@x.org>; BOB@x.org', ""), ("bob@x.org", "ann@x.org, cy@x.org", "")]
+    expected = [["ann@x.org", ["bob@x.org", "cy@x.org"], ""], ["bob@x.org", ["ann@x.org", "cy@x.org"], ""]]
+    assert rows_of(Messages(table(rows))) == expected
+    assert Messages(table(rows), people=["cy@x.org", "Bob@X.org", "ann@x.org"]).senders.tolist() == [2, 1]
+
+
+def test_people_settle_doubtful_ids(tmp_path):
+    (tmp_path / "mail.csv").write_text('sender,recipients,text\nNA,"a,b",x\nna,A;a,x\nlone,,')
+    people = ["NA", "na", "a,b", "A", "a", "lone"]
+    messages = Messages(tmp_path / "mail.csv", people=people)
+    assert rows_of(messages) == [["NA", ["a,b"], "x"], ["na", ["A", "a"], "x"], ["lone", [], ""]]
 
 
 def test_people_set_the_order_and_attributes():
@@ -139,10 +153,51 @@ def test_files_as_people_save_them(name, options, tmp_path):
     assert rows_of(Messages(tmp_path / name)) == READ
 
 
+CLEAN = "sender,recipients,text\nann,bob,budget\nbob,ann,tax\nann,,5 disks\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Mail of 2011\n\n" + CLEAN,
+        '"Mail" by sender, 2011,,\nText,,\n,,\n' + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", ", ").replace("tax", '"tax,"'),
+        CLEAN.replace("budget", "budget,,"),
+        CLEAN.replace("bob,ann", "sender,recipients,text\nbob,ann"),
+        CLEAN.replace(",", "\t").replace("budget", '"budget').replace("5", '5"'),
+        CLEAN.replace("ann,bob", "ANN,bob"),
+        CLEAN.replace("tax", "tax" + "." * 200_000),
+    ],
+    ids=range(9),
+)
+def test_an_untidy_file_reads_as_the_clean_one(content, tmp_path):
+    (tmp_path / "mail.csv").write_text(content)
+    messages = Messages(tmp_path / "mail.csv")
+    assert rows_of(messages) == [["ann", ["bob"], "budget"], ["bob", ["ann"], "tax"], ["ann", [], "5 disks"]]
+    assert messages.index.tolist() == [0, 1, 2]
+
+
+def test_a_workbook_is_searched_for_its_table(tmp_path):
+    def save(*sheets):
+        with pd.ExcelWriter(tmp_path / "mail.xlsx") as book:
+            for sheet in ("Notes", *sheets):
+                pd.DataFrame(["Mail of 2011"]).to_excel(book, sheet_name=sheet)
+            for sheet in sheets:
+                table().replace("tax", "tax_x000D_").to_excel(book, sheet_name=sheet, startrow=3, startcol=1)
+        return tmp_path / "mail.xlsx"
+
+    assert rows_of(Messages(save("Inbox"))) == READ
+    with pytest.raises(DataError, match="sheets 'Inbox', 'Sent'"):
+        Messages(save("Inbox", "Sent"))
+
+
 def test_parquet_keeps_lists(tmp_path):
     pytest.importorskip("pyarrow")
     table(READ).to_parquet(tmp_path / "mail.parquet")
     assert rows_of(Messages(tmp_path / "mail.parquet")) == READ
+    table([("7", ["12"], "")]).to_parquet(tmp_path / "mail.parquet")
+    assert Messages(tmp_path / "mail.parquet").people.tolist() == ["7", "12"]
 
 
 @pytest.mark.parametrize(
@@ -152,22 +207,32 @@ def test_parquet_keeps_lists(tmp_path):
         ("007,7;NA,x", ["007", "7", "NA"]),
         ("ann,\"['bob', 'cy']\",x\nbob,[],x", ["ann", "bob", "cy"]),
         ('7,"[12, 30]",x\n12,[7],x', [7, 12, 30]),
+        ("7,[12 30],x\n12,[np.int64(7)],x", [7, 12, 30]),
+        ("ann,['bob' 'cy'],x\nbob,\"('di',)\",x\ncy,[ed],x", ["ann", "bob", "cy", "di", "ed"]),
+        ('ann,"bob\ncy",x', ["ann", "bob", "cy"]),
+        ("zoé,ann,x\nann,zoe\u0301;zoé,x", ["zoé", "ann"]),
     ],
 )
 def test_ids_in_a_file(lines, people, tmp_path):
-    (tmp_path / "mail.csv").write_text(f"sender,recipients,text\n{lines}")
+    (tmp_path / "mail.csv").write_text(f"sender,recipients,text\n{lines}", encoding="utf-8")
     assert Messages(tmp_path / "mail.csv").people.tolist() == people
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"Mail of 2011\nsender,recipients,text\nann,bob,secret", "no title above it"),
         (b"ann,bob,secret\nbob,ann,secret", "none of the columns"),
-        (b"sender,recipients,text\nann,bob,secret, too", "line 2"),
+        (b"sender,recipients,text\nann,bob,secret, too", "Row 2 has more cells"),
+        (b"Title\n\nsender,recipients,text\n,bob,secret", "Row 4 has nothing"),
+        (b"sender,recipients,text\nann,bob,my\nsecret\nbob,ann,x", "Row 3 holds only a sender"),
+        (b'sender,recipients,text\nann,bob,x\nbob,ann,"my\nsecret', "Row 3 has a stray quotation mark"),
+        (b"sender,recipients,text\n1,2,secret\n2,NA,secret", "missing value"),
+        (b'sender,recipients,text\n1,"2,3",secret', "several people"),
+        (b"sender,recipients,text\n1.23457E+11,2,secret", "formatted as a number"),
+        (b"sender,recipients,text\n1.030,2,secret\n2,1030;3,secret", "formatted as a number"),
         (b"sender,recipients,text\nann,bob,secret caf\xe9", "not UTF-8"),
         (b"sender,recipients,text\n", "no messages"),
-        (b"", "Cannot read 'mail.csv'"),
+        (b"", "needs a header"),
     ],
 )
 def test_a_bad_file_names_its_cause(content, message, tmp_path):

@@ -1,0 +1,87 @@
+"""Read a table from a delimited file or a workbook, as people save them."""
+
+import csv
+from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from bayesembed.data.errors import DataError
+from bayesembed.data.files import opened, read_lines
+from bayesembed.data.tables import is_blank, plain_name
+from bayesembed.data.wording import listed
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_TOP = 100  # the header is among this many first rows
+_LONGEST_CELL = 2**31 - 1
+
+_reader = partial(csv.reader, skipinitialspace=True)
+
+
+def read_sheet(path: Path, names: Iterable[Hashable]) -> pd.DataFrame:
+    """Read the table under the row that holds the most `names`, with rows numbered as a spreadsheet shows them.
+
+    Cells stay text, so the ids "007" and "NA" survive.
+    """
+    wanted = set(map(plain_name, names))
+    start, rows = (_workbook_rows if path.suffix.lower() in WORKBOOKS else _delimited_rows)(path, wanted)
+    if not rows:
+        return pd.DataFrame()
+    header, width = rows[0], len(rows[0])
+    for number, row in enumerate(rows, start + 1):
+        if len(row) != width:
+            if not all(map(is_blank, row[width:])):
+                raise DataError(f"Row {number} has more cells than the header. Quote cells that hold the separator.")
+            row[:] = row[:width] + [""] * (width - len(row))
+    table = pd.DataFrame(rows, index=range(start + 1, start + 1 + len(rows)), columns=header, dtype=object)
+    return table[[row != header for row in rows]]  # files joined end to end repeat the header
+
+
+def _header(rows: Sequence[list[str]], wanted: set[str]) -> tuple[int, int]:
+    """Say how many of the wanted names the best row holds, and where it is."""
+    counts = [len(wanted.intersection(map(plain_name, row))) for row in rows] or [0]
+    return max(counts), counts.index(max(counts))
+
+
+def _workbook_rows(path: Path, wanted: set[str]) -> tuple[int, list[list[str]]]:
+    with opened(path) as file:
+        book = pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False)
+    headers = {name: _header(cells[:_TOP].to_numpy().tolist(), wanted) for name, cells in book.items()}
+    found, start = max(headers.values())
+    if not found:
+        return 0, []
+    name, *others = (name for name, (count, _) in headers.items() if count == found)
+    if others:
+        raise DataError(f"The sheets {listed([name, *others])} all have such columns. Join or choose them with pandas.")
+    # Excel spells a carriage return this way.
+    return start, book[name][start:].replace("_x000D_", "", regex=True).to_numpy().tolist()
+
+
+def _delimited_rows(path: Path, wanted: set[str]) -> tuple[int, list[list[str]]]:
+    lines = read_lines(path)
+    limit = csv.field_size_limit(_LONGEST_CELL)
+    try:
+        headers = {mark: _header(_line_by_line(lines[:_TOP], mark), wanted) for mark in ",\t;|"}
+        mark = max(headers, key=lambda mark: headers[mark][0])
+        found, start = headers[mark]
+        return start, _rows(lines, start, mark) if found else []
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _rows(lines: list[str], start: int, mark: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    try:
+        # Unless strict, the reader lets one stray quotation mark swallow the rows below it.
+        rows.extend(_reader(lines[start:], delimiter=mark, strict=True))
+    except csv.Error:
+        number = start + len(rows) + 1
+        rows = _line_by_line(lines[start:], mark)
+        if any(len(row) not in (0, len(rows[0])) for row in rows):
+            raise DataError(f"Row {number} has a stray quotation mark. Close it, or double it inside a cell.") from None
+    return rows
+
+
+def _line_by_line(lines: list[str], mark: str) -> list[list[str]]:
+    return [next(_reader([line], delimiter=mark)) for line in lines]
