@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
-from bayesembed.data.addresses import as_addresses
+from bayesembed.data.addresses import as_addresses, entries_in, unaddressed_notes
 from bayesembed.data.errors import DataError
 from bayesembed.data.files import existing, opened
 from bayesembed.data.ids import as_list
@@ -22,6 +22,7 @@ from bayesembed.data.wording import counted, listed
 from bayesembed.data.written_ids import refuse_lists, refuse_non_ids, settle_ids
 
 _SAVED_LIST = re.compile(r"\[.*\]|\(.*\)|\{.*\}", re.DOTALL)
+_FIGURES = re.compile(r"[\d.,\s]*")
 
 
 class Columns(NamedTuple):
@@ -110,6 +111,7 @@ def _from_table(table: pd.DataFrame, columns: Columns, people: list[Any], from_f
         refuse_non_ids(set(envelopes.senders).union(cells).intersection(written), written)
         strangers = {person for person in written if mentions[person] == 1} - set(map(str, people))
         _refuse_stray_lines(table, envelopes, strangers)
+        _refuse_totals(table, found.sender, strangers)
     names, notes = settle_ids(written, known)
     return replace(envelopes, notes=envelopes.notes + notes).renamed({old: [new] for old, new in names.items()})
 
@@ -174,7 +176,10 @@ def _with_addresses(envelopes: Envelopes, people: list[Any]) -> Envelopes:
         for person in envelopes.ids()
         if person not in spelled or spelled[person] != person
     }
-    return envelopes.renamed({old: new for old, new in names.items() if new != [old]})
+    names = {old: new for old, new in names.items() if new != [old]}
+    lost = {old: entries_in(old).count([]) for old in names if isinstance(old, str) and "@" in old}
+    notes = unaddressed_notes(sum(lost.get(person, 0) for person in chain(*envelopes.recipients)))
+    return replace(envelopes, notes=envelopes.notes + notes).renamed(names)
 
 
 def _refuse_stray_lines(table: pd.DataFrame, envelopes: Envelopes, strangers: set[str]) -> None:
@@ -186,3 +191,16 @@ def _refuse_stray_lines(table: pd.DataFrame, envelopes: Envelopes, strangers: se
                 f"Row {label} holds only a sender, who is on no other message. Delete it if it is a note, "
                 "quote texts that span lines, or name the sender in `people`."
             )
+
+
+def _refuse_totals(table: pd.DataFrame, sender: Hashable, strangers: set[str]) -> None:
+    """Stop at last rows like "Total,2", unless a message above also holds just a name and numbers."""
+    senders = table[sender].str.strip()
+    words = table.map(lambda cell: not _FIGURES.fullmatch(cell))
+    alike = words[sender] & (words.sum(axis=1) == 1)
+    rest = alike.cummax()
+    if rest.any() and not rest.all() and (alike & senders.isin(strangers))[rest].all():
+        raise DataError(
+            f"Row {rest.idxmax()} looks like a total: it holds only numbers and a sender who is on no other message. "
+            "Delete it, or name the sender in `people`."
+        )

@@ -1,16 +1,16 @@
 """Open the user's files, and say why one cannot be read."""
 
+import bz2
+import gzip
 import io
+import lzma
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from lzma import LZMAError
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
-
-from pandas.io.common import get_handle
 
 from bayesembed.data.errors import DataError
 
@@ -25,14 +25,28 @@ def existing(source: str | os.PathLike, remedy: str) -> Path:
 
 
 @contextmanager
+def _unzipped(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    with ZipFile(path) as archive:
+        if len(names := archive.namelist()) != 1:
+            raise ValueError(f"it holds {len(names)} entries, not one. Unpack it first")
+        with archive.open(names[0]) as file:
+            yield file
+
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _unzipped}
+
+
+@contextmanager
 def opened(path: Path) -> Iterator[Any]:
     """Give a file's bytes, decompressed if its name says so. A failure to read them raises DataError."""
+    if ".tar" in map(str.lower, path.suffixes):
+        raise DataError(f"{path.name!r} is a tar archive. Unpack it first.")
     try:
-        with get_handle(path, "rb", compression="infer", is_text=False) as handles:
-            yield handles.handle
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            yield file
     except UnicodeError:
         raise DataError(f"{path.name!r} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
-    except (ValueError, OSError, EOFError, BadZipFile, LZMAError, ZlibError) as error:
+    except (ValueError, OSError, EOFError, BadZipFile, lzma.LZMAError, ZlibError) as error:
         raise DataError(f"Cannot read {path.name!r}: {str(error).strip().rstrip('.')}.") from None
     except ImportError as error:
         remedy = "For .xlsx and Parquet files, run: pip install 'bayesembed[files]'"

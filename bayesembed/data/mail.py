@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesembed.data.addresses import addresses_in
+from bayesembed.data.addresses import addresses_in, entries_in, unaddressed_notes
 from bayesembed.data.errors import DataError
 from bayesembed.data.files import opened
 from bayesembed.data.mail_text import headers_of, text_of
@@ -29,12 +29,12 @@ def read_mailbox(path: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """Give the sender, recipients and text of each distinct message, and notes on those set aside."""
     rows: dict[object, tuple[str, list[str], str]] = {}
     skipped: Counter[str] = Counter()
+    unaddressed = 0
     for stored in filter(None, map(_trimmed, _stored_messages(path))):
         message = message_from_bytes(stored)
-        senders, recipients = (
-            [address for value in headers_of(message, *fields) for address in addresses_in(value)]
-            for fields in (["from"], ["to", "cc"])
-        )
+        senders = [address for value in headers_of(message, "from") for address in addresses_in(value)]
+        entries = [entry for value in headers_of(message, "to", "cc") for entry in entries_in(value)]
+        recipients = list(chain(*entries))
         if not senders:
             skipped["with no sender's address"] += 1
             continue
@@ -43,13 +43,16 @@ def read_mailbox(path: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
         key = senders[0], identity or (str(message["date"]), text, *recipients)
         if key in rows:
             skipped["stored more than once"] += 1
-        rows.setdefault(key, (senders[0], recipients, text))
+            continue
+        rows[key] = senders[0], recipients, text
+        unaddressed += entries.count([])
     if not rows:
         raise DataError(
             f"Found no message with a sender in {str(path)!r}. An mbox file starts each message with a 'From ' line, "
             "and a folder holds such files or one file for each message."
         )
     notes = tuple(f"Set aside {counted(count, 'message')} {reason}." for reason, count in skipped.items())
+    notes += unaddressed_notes(unaddressed)
     return pd.DataFrame(list(rows.values()), columns=["sender", "recipients", "text"], dtype=object), notes
 
 
@@ -59,7 +62,7 @@ def _stored_messages(path: Path) -> Iterator[bytes]:
     # Unlike mailbox.Maildir, this reaches nested folders, and gives the same order on every file system.
     for file in sorted(filter(Path.is_file, path.rglob("[!.]*"))):
         is_undelivered = file.parent.name == "tmp" and (file.parent.parent / "cur").is_dir()
-        if is_undelivered or {".zip", ".tar"}.intersection(file.suffixes):
+        if is_undelivered or {".zip", ".tar"}.intersection(map(str.lower, file.suffixes)):
             continue
         if file.parent.name in ("cur", "new") or _HEADER.match(_start(file)):
             with opened(file) as content:

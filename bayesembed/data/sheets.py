@@ -12,7 +12,8 @@ from bayesembed.data.files import opened, read_lines
 from bayesembed.data.tables import is_blank, plain_name
 from bayesembed.data.wording import listed
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_UNSUPPORTED = (".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", *_UNSUPPORTED)
 _TOP = 100  # the header is among this many first rows
 _LONGEST_CELL = 2**31 - 1
 
@@ -45,6 +46,8 @@ def _header(rows: Sequence[list[str]], wanted: set[str]) -> tuple[int, int]:
 
 
 def _workbook_rows(path: Path, wanted: set[str]) -> tuple[int, list[list[str]]]:
+    if path.suffix.lower() in _UNSUPPORTED:
+        raise DataError(f"Cannot read a workbook in the format of {path.name!r}. Save it as .xlsx or CSV.")
     with opened(path) as file:
         book = pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False)
     headers = {name: _header(cells[:_TOP].to_numpy().tolist(), wanted) for name, cells in book.items()}

@@ -5,11 +5,13 @@ import mailbox
 from base64 import b64encode
 from email import message_from_bytes
 from email.message import EmailMessage
+from itertools import chain, product
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bayesembed.data.addresses import entries_in
 from bayesembed.data.errors import DataError
 from bayesembed.data.mail_text import text_of
 from bayesembed.data.messages import Messages
@@ -65,6 +67,26 @@ def test_faulty_headers_lose_nobody(tmp_path):
     assert read(tmp_path / "mail.mbox", [stored.encode()]).table.to_numpy().tolist() == [
         ["zoe@example.org", ["bob@example.org", "cy@example.org", "di@example.org"], "zoë résumé"]
     ]
+
+
+ENTRIES = ["{}", "<{}>", '"Wu, Cy" <{}>', "{} (Wu, (tax) Cy)", '"cy@old.org" <{}>', r'"Cy \" :)" <{}>', '"{}"']
+UNCLOSED = ["Cy (tax <{}>", "{} (Cy", "({}", '"Cy <{}>', 'Cy" <{}>', '"{}', "Cy <{}", "<<{}>", "Cy [tax <{}>", "{} Cy"]
+
+
+@pytest.mark.parametrize("mark", [", ", ";"])
+def test_an_unclosed_mark_hides_no_address(mark):
+    addresses = ["a@x.org", "b@x.org", "c@x.org"]
+    for forms in product(ENTRIES + UNCLOSED, repeat=3):
+        header = mark.join(map(str.format, forms, addresses))
+        assert list(chain(*entries_in(header))) == addresses, header
+
+
+def test_recipients_without_an_address_are_counted_once(tmp_path):
+    content = stored("tax", 'Cc: "Wu, Cy", Di (tax <di@x.org>, Ed Fox,\nCc: team: flo@x.org;\n')
+    (tmp_path / "mail.mbox").write_bytes(content * 2)
+    messages = Messages(tmp_path / "mail.mbox")
+    assert messages.table["recipients"].tolist() == [["bob@x.org", "di@x.org", "flo@x.org"]]
+    assert "Set aside 2 recipient names with no address." in messages.notes
 
 
 def test_nested_folders_are_read_and_the_same_words_on_another_day_count(tmp_path):

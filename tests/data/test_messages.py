@@ -1,5 +1,7 @@
 """Tables of messages, in memory and on disk."""
 
+from zipfile import ZipFile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,6 +77,12 @@ def test_addresses_in_a_table_have_one_spelling():
     assert Messages(table(rows), people=["cy@x.org", "Bob@X.org", "ann@x.org"]).senders.tolist() == [2, 1]
 
 
+def test_a_name_beside_addresses_in_a_table_is_counted():
+    messages = Messages(table([("ann@x.org", "Bob (tax <bob@x.org>, Cy <cy@x.org>, Di", "tax")] * 2))
+    assert messages.table["recipients"][0] == ["bob@x.org", "cy@x.org"]
+    assert messages.notes == ("Set aside 2 recipient names with no address.",)
+
+
 def test_people_settle_doubtful_ids(tmp_path):
     (tmp_path / "mail.csv").write_text('sender,recipients,text\nNA,"a,b",x\nna,A;a,x\nlone,,')
     people = ["NA", "na", "a,b", "A", "a", "lone"]
@@ -141,6 +149,9 @@ def test_messages_survive_netcdf_without_their_raw_text(tmp_path):
     [
         ("mail.csv", {}),
         ("mail.csv.gz", {"index": False}),
+        ("mail.csv.bz2", {}),
+        ("mail.csv.xz", {}),
+        ("MAIL.CSV.ZIP", {}),
         ("mail.tsv", {"sep": "\t"}),
         ("mail.csv", {"sep": ";", "index": False, "encoding": "utf-8-sig", "lineterminator": "\r\n"}),
         ("mail.csv", {"header": [" Sender", "RECIPIENTS", "Text "]}),
@@ -192,8 +203,46 @@ def test_a_workbook_is_searched_for_its_table(tmp_path):
         Messages(save("Inbox", "Sent"))
 
 
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        *((f"mail.{kind}", "Save it as .xlsx") for kind in ("xls", "ods")),
+        *((f"mail.csv.{kind}", "Cannot read") for kind in ("gz", "bz2", "xz", "zip")),
+        ("mail.tar.gz", "Unpack it"),
+    ],
+)
+def test_an_unreadable_format_is_named(name, message, tmp_path):
+    (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(DataError, match=message):
+        Messages(tmp_path / name)
+
+
+def test_a_zip_of_several_files_is_not_read_in_part(tmp_path):
+    with ZipFile(tmp_path / "mail.zip", "w") as archive:
+        archive.writestr("inbox.csv", CLEAN)
+        archive.writestr("sent.csv", CLEAN)
+    with pytest.raises(DataError, match="2 entries"):
+        Messages(tmp_path / "mail.zip")
+
+
+@pytest.mark.parametrize(
+    ("lines", "people"),
+    [
+        ("ann,bob,x\nzed,ann,", None),
+        ("ann,bob,x\nzed,2,x", None),
+        ("1,2,\n3,2,", None),
+        ("ann,1,\nbob,2,", None),
+        ("ann,bob,\nann,1,\nzed,2,", None),
+        ("ann,bob,\nzed,2,\nbob,ann,", None),
+        ("ann,bob,x\nTotal,2,", ["ann", "bob", "Total", "2"]),
+    ],
+)
+def test_real_messages_are_not_taken_for_totals(lines, people, tmp_path):
+    (tmp_path / "mail.csv").write_text(f"sender,recipients,text\n{lines}")
+    assert Messages(tmp_path / "mail.csv", people=people).n_messages == len(lines.splitlines())
+
+
 def test_parquet_keeps_lists(tmp_path):
-    pytest.importorskip("pyarrow")
     table(READ).to_parquet(tmp_path / "mail.parquet")
     assert rows_of(Messages(tmp_path / "mail.parquet")) == READ
     table([("7", ["12"], "")]).to_parquet(tmp_path / "mail.parquet")
@@ -226,6 +275,8 @@ def test_ids_in_a_file(lines, people, tmp_path):
         (b"Title\n\nsender,recipients,text\n,bob,secret", "Row 4 has nothing"),
         (b"sender,recipients,text\nann,bob,my\nsecret\nbob,ann,x", "Row 3 holds only a sender"),
         (b'sender,recipients,text\nann,bob,x\nbob,ann,"my\nsecret', "Row 3 has a stray quotation mark"),
+        (b"sender,recipients,text\nann,bob,secret\nbob,ann,x\nTotal,2", "Row 4 looks like a total"),
+        (b"sender,recipients,text,,\n1,2,secret\n2,1,\n\nTotal,2,2\nMean,,1.5\n\n", "Row 5 looks like a total"),
         (b"sender,recipients,text\n1,2,secret\n2,NA,secret", "missing value"),
         (b'sender,recipients,text\n1,"2,3",secret', "several people"),
         (b"sender,recipients,text\n1.23457E+11,2,secret", "formatted as a number"),
