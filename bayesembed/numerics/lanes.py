@@ -86,10 +86,11 @@ def _lanewise(build: Callable[..., Any], arity: int) -> Any:
     return _intrinsic(typings[arity - 1])
 
 
-def _llvm(name: str) -> Callable[..., Any]:
+def _llvm(name: str, flags: tuple[str, ...] = ()) -> Callable[..., Any]:
     def build(builder: Any, x: Any) -> Any:
         kind = ir.FunctionType(_FLOATS, [_FLOATS])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), [x])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
+        return builder.call(function, [x], fastmath=flags)
 
     return build
 
@@ -119,6 +120,10 @@ def _exponent(builder: Any, x: Any) -> Any:
 
 full = _lanewise(lambda _, x: x, 1)
 sqrt = _lanewise(_llvm("sqrt"), 1)
+# For positive, finite numbers. The flag lets the processor refine its quick estimate, to within a few roundings.
+inverse_sqrt = _lanewise(
+    lambda builder, x: builder.fdiv(_FLOATS(1.0), _llvm("sqrt", ("fast",))(builder, x), flags=("fast",)), 1
+)
 magnitude = _lanewise(_llvm("fabs"), 1)
 maximum = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y), 2)
 minimum = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y), 2)

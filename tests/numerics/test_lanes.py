@@ -40,6 +40,11 @@ def test_log_matches_numpy():
     np.testing.assert_allclose(apply(lanes.log, x), np.log(x.astype(float)), rtol=3e-7, atol=3e-7)
 
 
+def test_inverse_sqrt_matches_numpy():
+    x = np.geomspace(1e-30, 1e30, 4096, dtype=np.float32)
+    np.testing.assert_allclose(apply(lanes.inverse_sqrt, x), x.astype(float) ** -0.5, rtol=5e-7)
+
+
 def test_exp_never_overflows():
     x = np.resize(np.float32([-np.inf, -1e9, 1e9, np.inf]), WIDTH)
     np.testing.assert_allclose(apply(lanes.exp, x)[:4], 2.0 ** np.array([-100, -100, 100, 100]))

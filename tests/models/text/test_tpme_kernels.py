@@ -14,7 +14,7 @@ import bayesembed as be
 from bayesembed.models.text.topics.new_texts import expected_shares
 from bayesembed.models.text.tpme import gradient, odds, statistics
 from bayesembed.models.text.tpme.chances import WORD_STEP
-from bayesembed.models.text.tpme.layout import SCALARS
+from bayesembed.models.text.tpme.layout import KINDS, SCALARS, rows_of
 from bayesembed.numerics.lanes import zeros
 
 
@@ -42,7 +42,7 @@ def test_the_compiled_likelihood_and_gradient_are_the_programs(model):
     shares = gradient.topic_shares(sweep.texts, state["topics"], model.topics)
 
     def program(scalars, effects):
-        block = {kind: effects[rows, :19] for kind, rows in sweep.rows.items()}
+        block = {kind: effects[rows_of(sweep.layout, kind), :19] for kind in KINDS}
         block["intercept"] = effects.ravel()[: model.topics]
         block["position"] = block["position"].reshape(model.topics, model.dim, 19).swapaxes(1, 2)
         block |= {kind: block[kind].ravel() for kind in ("sender", "popularity")}
@@ -53,7 +53,7 @@ def test_the_compiled_likelihood_and_gradient_are_the_programs(model):
 
     with jax.enable_x64(True):
         exact = jax.jit(jax.value_and_grad(program, (0, 1)))(state["scalars"], state["effects"].astype(float))
-    slopes = odds.Unknowns(np.zeros(len(SCALARS)), zeros(*sweep.shape))
+    slopes = odds.Unknowns(np.zeros(len(SCALARS)), zeros(*state["effects"].shape))
     value = log_likelihood(sweep.layout, shares, odds.Unknowns(state["scalars"], state["effects"].copy()), slopes)
     assert value == pytest.approx(float(exact[0]), abs=0.01)
     for ours, theirs in zip(slopes, exact[1], strict=True):

@@ -28,7 +28,7 @@ DRAW_MEMORY = 2**29
 MOST_CHANCES = 20_000_000  # topics times words
 MOST_SMOOTH_CELLS = 2_000_000  # for NUTS and SVI
 
-_WORK = 1.3e10  # for each chain, in the units of `sweep_work`
+_WORK = 1e10  # for each chain, in the units of `sweep_work`
 _FEWEST_SWEEPS, _MOST_SWEEPS = 300, 3000
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 400
 
@@ -44,6 +44,11 @@ class TopicProblem(Problem):
     def sweep_work(self) -> float:
         """Roughly the nanoseconds of one sweep, from the sizes alone so that no clock decides the draws."""
         return len(self.texts.words) * (25 + self.n_topics / 6)
+
+    @property
+    def spare_work(self) -> float:
+        """How many times over the budget covers the most sweeps that a default fit makes."""
+        return _WORK / (_MOST_SWEEPS * self.sweep_work)
 
     @property
     def draw_bytes(self) -> int:

@@ -1,6 +1,7 @@
 """The collapsed Gibbs sampler of LDA, as the engine runs it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,9 +32,11 @@ def as_chances(chances: NDArray[np.floating]) -> NDArray[np.float32]:
     return np.maximum(chances, 1e-25).astype(np.float32)
 
 
+@dataclass
 class TopicSweep:
-    def __init__(self, texts: Texts, n_topics: int, priors: NDArray[np.float64]) -> None:
-        self.texts, self.n_topics, self.priors = texts, n_topics, priors
+    texts: Texts
+    n_topics: int
+    priors: NDArray[np.float64]
 
     def start(self, rng: Generator) -> Arrays:
         topics = rng.integers(self.n_topics, size=len(self.texts.words), dtype=np.int16)

@@ -99,7 +99,7 @@ def log_likelihood(layout: Layout, shares: Rows, at: Unknowns, slopes: Unknowns,
     """Write the gradient to `slopes`. The value is returned only when `measuring`, since it costs a logarithm more."""
     width, features, value = at.effects.shape[1], layout.features, 0.0
     topic_odds, by_affinity = aligned(layout.n_topics + 1, width), aligned(layout.n_topics + 1, width)
-    word_odds, by_words, signs = aligned(1, width)[0], aligned(1, width)[0], aligned(1, width)[0]
+    word_odds, signs, first_word = aligned(1, width)[0], aligned(1, width)[0], layout.blocks[WORD]
     parts = aligned(layout.n_topics, WIDTH)
     slopes.scalars[:] = 0
     clear(slopes.effects)
@@ -113,6 +113,7 @@ def log_likelihood(layout: Layout, shares: Rows, at: Unknowns, slopes: Unknowns,
         for place in range(layout.sent.starts[sender], layout.sent.starts[sender + 1]):
             message, logs = layout.sent.columns[place], full(0)
             first, n_shares = shares.starts[message], shares.starts[message + 1] - shares.starts[message]
+            entries = range(np.uint64(features.starts[message]), np.uint64(features.starts[message + 1]))
             fill_word_odds(layout, at.effects, message, word_odds)
             mark_recipients(layout, message, signs, 1)
             for start in range(0, width, WIDTH):
@@ -128,15 +129,12 @@ def log_likelihood(layout: Layout, shares: Rows, at: Unknowns, slopes: Unknowns,
                     slope = load(parts, (k,)) * scale
                     add(by_affinity, (shares.columns[first + k], start), slope)
                     sums += slope
-                store(by_words, (start,), sums)
+                for entry in entries:
+                    add(slopes.effects, (first_word + features.columns[entry], start), features.values[entry] * sums)
                 if measuring:
                     logs += magnitude(sign) * log(likelihood)
             mark_recipients(layout, message, signs, -1)
             value += total(logs)
-            for entry in range(features.starts[message], features.starts[message + 1]):
-                row, weight = layout.blocks[WORD] + features.columns[entry], features.values[entry]
-                for start in range(0, width, WIDTH):
-                    add(slopes.effects, (row, start), weight * load(by_words, (start,)))
         signs[sender] = -1
         _pass_back(layout, at, sender, by_affinity, slopes)
     _pass_back_echoes(layout, slopes)

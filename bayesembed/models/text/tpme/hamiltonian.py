@@ -16,11 +16,12 @@ from bayesembed.models.text.tpme.gradient import log_likelihood
 from bayesembed.models.text.tpme.layout import KINDS, Layout, Rows, Singles
 from bayesembed.models.text.tpme.odds import Unknowns, add_echoes
 from bayesembed.numerics.compiling import kernel, subroutine
-from bayesembed.numerics.lanes import WIDTH, full, load, log, normal, sqrt, store, total
+from bayesembed.numerics.lanes import WIDTH, full, inverse_sqrt, load, log, normal, store, total
 
 Doubles = NDArray[np.float64]
 
 _N_KINDS = len(KINDS)
+_NUDGE = 0.1
 
 
 class Workspace(NamedTuple):
@@ -48,8 +49,8 @@ def _rescale(layout: Layout, work: Workspace, source: Singles, target: Singles, 
         precision = np.float32(math.exp(-2 * work.at.scalars[kind]))
         for row in range(layout.blocks[kind], layout.blocks[kind + 1]):
             for start in range(0, source.shape[1], WIDTH):
-                root, value = sqrt(load(work.information, (row, start)) + precision), load(source, (row, start))
-                store(target, (row, start), value * root if to_standard else value / root)
+                unit, value = inverse_sqrt(load(work.information, (row, start)) + precision), load(source, (row, start))
+                store(target, (row, start), value / unit if to_standard else value * unit)
 
 
 @subroutine
@@ -71,9 +72,9 @@ def _kick(layout: Layout, shares: Rows, work: Workspace, time: float, turn: floa
         for row in range(layout.blocks[kind], layout.blocks[kind + 1]):
             twice, outward = full(0), full(0)
             for start in range(0, work.standard.shape[1], WIDTH):
-                variance = 1 / (load(work.information, (row, start)) + precision)
-                standard, from_prior = load(work.standard, (row, start)), variance * precision
-                pull = sqrt(variance) * load(work.slopes.effects, (row, start))
+                unit = inverse_sqrt(load(work.information, (row, start)) + precision)
+                standard, from_prior = load(work.standard, (row, start)), unit * unit * precision
+                pull = unit * load(work.slopes.effects, (row, start))
                 outward += (1 - from_prior) * (from_prior * standard * standard - 1) + from_prior * standard * pull
                 before = load(work.momentum, (row, start))
                 momentum = before + time * (pull + (1 - from_prior) * standard)
@@ -88,32 +89,47 @@ def _kick(layout: Layout, shares: Rows, work: Workspace, time: float, turn: floa
 
 
 @kernel
+def curvature(layout: Layout, shares: Rows, work: Workspace, scalars: Doubles, effects: Singles) -> Doubles:
+    """Minus the second derivatives of the log density by the scalars, with the effects fixed in their units."""
+    work.at.scalars[:] = scalars
+    _rescale(layout, work, effects, work.standard, True)
+    values = np.zeros((len(scalars), len(scalars)))
+    for scalar in range(len(scalars)):
+        for nudge in (-_NUDGE, _NUDGE):
+            work.at.scalars[:] = scalars
+            work.at.scalars[scalar] += nudge
+            _kick(layout, shares, work, 0.0, 0.0, False)
+            values[scalar] -= work.slopes.scalars / (2 * nudge)
+    return values
+
+
+@kernel
 def move(
     layout: Layout,
     shares: Rows,
     work: Workspace,
     scalars: Doubles,
     effects: Singles,
-    masses: Doubles,
+    units: Doubles,
     step: float,
     steps: int,
     rng: np.random.Generator,
 ) -> float:
-    """Update `scalars` and `effects`, and return the chance of acceptance."""
+    """Update `scalars` and `effects`, and return the chance of acceptance. `units` has a direction in each column."""
     work.at.scalars[:] = scalars
     _rescale(layout, work, effects, work.standard, True)
     for row in range(len(effects)):
         for start in range(0, effects.shape[1], WIDTH):
             store(work.momentum, (row, start), normal(rng))
-    momentum, reach = rng.standard_normal(len(scalars)), step / np.sqrt(masses)
+    momentum, reach = rng.standard_normal(len(scalars)), step * units
     gain = (momentum**2).sum() / 2
     for number in range(steps + 1):
         is_last = number == steps
         share = 0.5 if number == 0 or is_last else 1.0
         value = _kick(layout, shares, work, share * step, 0.0 if is_last else step, share < 1)
-        momentum += share * reach * work.slopes.scalars
+        momentum += share * (reach.T * work.slopes.scalars).sum(axis=1)
         if not is_last:
-            work.at.scalars[:] += reach * momentum
+            work.at.scalars[:] += (reach * momentum).sum(axis=1)
         if share < 1:
             gain += value if is_last else -value
     gain -= (momentum**2).sum() / 2

@@ -50,6 +50,11 @@ class Layout(NamedTuple):
     ownership: Singles  # word, person: see `WordFeatures`
 
 
+def rows_of(layout: Layout, kind: str) -> slice:
+    number = KINDS.index(kind)
+    return slice(*layout.blocks[number : number + 2])
+
+
 def block_sizes(model: Any, n_people: int, n_words: int) -> dict[str, int]:
     """The rows of each kind of effect. Only the commonest words have effects of their own."""
     return {

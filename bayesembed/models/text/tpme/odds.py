@@ -21,7 +21,7 @@ from bayesembed.models.text.tpme.layout import (
     Singles,
 )
 from bayesembed.numerics.compiling import borrowing, subroutine
-from bayesembed.numerics.lanes import WIDTH, Lanes, add, exp, full, if_positive, load, maximum, minimum, sqrt, store
+from bayesembed.numerics.lanes import WIDTH, Lanes, exp, full, if_positive, load, maximum, minimum, sqrt, store
 
 
 class Unknowns(NamedTuple):
@@ -79,13 +79,10 @@ def add_echoes(layout: Layout, at: Unknowns) -> None:
 def fill_word_odds(layout: Layout, effects: Singles, message: int, odds: Singles) -> None:
     features, first = layout.features, layout.blocks[WORD]
     for start in range(0, len(odds), WIDTH):
-        store(odds, (start,), full(0))
-    for entry in range(features.starts[message], features.starts[message + 1]):
-        row, weight = first + features.columns[entry], features.values[entry]
-        for start in range(0, len(odds), WIDTH):
-            add(odds, (start,), weight * load(effects, (row, start)))
-    for start in range(0, len(odds), WIDTH):
-        store(odds, (start,), exp(load(odds, (start,))))
+        sums = full(0)
+        for entry in range(np.uint64(features.starts[message]), np.uint64(features.starts[message + 1])):
+            sums += features.values[entry] * load(effects, (first + features.columns[entry], start))
+        store(odds, (start,), exp(sums))
 
 
 @borrowing

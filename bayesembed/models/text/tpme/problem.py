@@ -17,10 +17,11 @@ from bayesembed.inference.engine import Arrays, Generator, Target
 from bayesembed.inference.priors import tabulate
 from bayesembed.models.text.topics.new_texts import expected_shares
 from bayesembed.models.text.topics.problem import DRAW_MEMORY, Floats, TopicProblem
-from bayesembed.models.text.topics.sweep import TopicSweep, as_chances
+from bayesembed.models.text.topics.sweep import as_chances
 from bayesembed.models.text.tpme.chances import Drafts, Draw, chances, take
 from bayesembed.models.text.tpme.features import WordFeatures
 from bayesembed.models.text.tpme.layout import Ints, Rows, block_sizes, lay_out
+from bayesembed.models.text.tpme.metric import shared_information
 from bayesembed.models.text.tpme.program import program
 from bayesembed.models.text.tpme.statistics import default_statistics
 from bayesembed.models.text.tpme.sweep import TPMESweep
@@ -32,6 +33,7 @@ from bayesembed.posterior.ranking import Scorer, blocks
 MOST_PEOPLE = 2000
 MOST_SLOTS = 10**9  # messages times people
 _MONITORED = 100
+_FEWEST_STEPS, _MOST_STEPS = 8, 32  # of a Hamiltonian move. Long ones mix better, but only small archives can afford them
 
 
 class TPMEProblem(TopicProblem):
@@ -80,8 +82,10 @@ class TPMEProblem(TopicProblem):
         def sweep() -> TPMESweep:
             priors = self.model.scalar_priors()
             tables = np.stack([tabulate(prior, positive=site.endswith("_scale")) for site, prior in priors.items()])
-            topics = TopicSweep(self.texts, self.n_topics, self.concentration_priors)
-            return TPMESweep(topics, lay_out(self.model, self.data, self.features), self.data, self.features, tables)
+            layout = lay_out(self.model, self.data, self.features)
+            information = shared_information(layout, self.data, self.features)
+            steps = int(np.clip(_FEWEST_STEPS * self.spare_work, _FEWEST_STEPS, _MOST_STEPS))
+            return TPMESweep(self.texts, self.n_topics, self.concentration_priors, layout, tables, information, steps)
 
         smooth = partial(program, self.texts, self.model, self.data, self.features)
         return Target(smooth, {}, sweep=sweep, memory=DRAW_MEMORY)

@@ -1,100 +1,67 @@
 """The sampler of TPME, as the Gibbs engine runs it."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse, special
+from scipy import special
 
-from bayesembed.data.messages import Messages
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.text.topics.sweep import Step, TopicSweep
 from bayesembed.models.text.topics.tokens import Counts, resample_texts
 from bayesembed.models.text.tpme.chances import in_steps
-from bayesembed.models.text.tpme.features import WordFeatures
 from bayesembed.models.text.tpme.gradient import topic_shares
-from bayesembed.models.text.tpme.hamiltonian import Workspace, move, place, stretch
-from bayesembed.models.text.tpme.layout import KINDS, LEVEL, OWNED, SCALARS, USED, Layout, Rows, Singles
+from bayesembed.models.text.tpme.hamiltonian import Doubles, Workspace, curvature, move, place, stretch
+from bayesembed.models.text.tpme.layout import KINDS, LEVEL, OWNED, SCALARS, USED, Layout, Singles, rows_of
+from bayesembed.models.text.tpme.metric import as_masses, as_units, inform
 from bayesembed.models.text.tpme.odds import Unknowns
 from bayesembed.models.text.tpme.slots import resample_with_slots
-from bayesembed.numerics.lanes import padded, zeros
+from bayesembed.numerics.lanes import zeros
 
 _WORDS_ALONE = 30  # sweeps at the start in which topics form without the recipients
-_FIRST_SCALE, _FIRST_STEP = 1.0, 0.05
+_FIRST_STEP, _LONGEST_STEP = 0.05, 0.25
 _TARGET_ACCEPTANCE = 0.7
-_STEPS = 8
-_PER_RECIPIENT = 0.6  # the precision that one recipient gives to an affinity, if its chance was a middling one
 
 
+@dataclass
 class TPMESweep(TopicSweep):
-    def __init__(
-        self,
-        topics: TopicSweep,
-        layout: Layout,
-        messages: Messages,
-        features: WordFeatures,
-        priors: NDArray[np.float64],
-    ) -> None:
-        super().__init__(topics.texts, topics.n_topics, topics.priors)
-        self.layout, self.scalar_priors, self.senders = layout, priors, messages.senders
-        self.shape = layout.blocks[-1], padded(layout.n_people)
-        self.rows = {kind: slice(*layout.blocks[number : number + 2]) for number, kind in enumerate(KINDS)}
-        self.recipients = messages.recipients.astype(np.float32)
-        self.ends = sparse.hstack([self.recipients, features.sent.T * self.recipients.sum(axis=1)[:, None]]).T.tocsr()
-
-        n, traffic, links = layout.n_people, messages.traffic().toarray(), self.recipients.nnz
-        self.rate = (links + 0.5) / (messages.n_messages * (n - 1) + 1)
-        self.information = zeros(*self.shape)
-        by_word = (features.fitted.power(2).T @ self.recipients)[: self._size("word")].toarray()
-        for kind, received in {
-            "sender": traffic.sum(axis=1),
-            "popularity": traffic.sum(axis=0),
-            "bond": np.triu(traffic + traffic.T),
-            "dyad": traffic,
-            "word": by_word,
-        }.items():
-            if self._size(kind):
-                self.information[self.rows[kind], :n] = _PER_RECIPIENT * received
-        reached = features.fitted.T @ self.recipients
-        self.masses = np.ones(len(SCALARS))
-        for scalar, summed in {
-            LEVEL: links,
-            USED: (reached * (features.ownership > 0)).sum(),
-            OWNED: (reached * features.ownership).sum(),
-        }.items():
-            self.masses[scalar] += _PER_RECIPIENT * summed**2 / max(links, 1)
+    layout: Layout
+    scalar_priors: Doubles
+    information: Singles
+    steps: int  # of a Hamiltonian move
 
     def start(self, rng: Generator) -> Arrays:
+        slots = (len(self.texts.starts) - 1) * (self.layout.n_people - 1)
         scalars = np.zeros(len(SCALARS))
-        scalars[: len(KINDS)], scalars[LEVEL] = math.log(_FIRST_SCALE), special.logit(self.rate)
-        effects = rng.normal(0, _FIRST_SCALE, self.shape).astype(np.float32)
-        tuned: Arrays = {"masses": self.masses.copy(), "log_step": np.array([math.log(_FIRST_STEP)])}
+        scalars[LEVEL] = special.logit((self._links + 0.5) / (slots + 1))
+        effects = rng.normal(size=self.information.shape).astype(np.float32)
+        tuned: Arrays = {"masses": np.zeros((len(SCALARS), len(SCALARS))), "step": np.array([_FIRST_STEP])}
         return super().start(rng) | tuned | {"scalars": scalars, "effects": effects}
 
     def stepper(self, state: Arrays, counts: Counts) -> Step:
-        layout, scalars, effects = self.layout, state["scalars"], state["effects"]
-        whole = self.rows["word"].start + len(layout.ownership), self.shape[1]
+        layout, shape = self.layout, self.information.shape
+        scalars, effects, masses, size = (state[name] for name in ("scalars", "effects", "masses", "step"))
+        whole = rows_of(layout, "word").start + len(layout.ownership), shape[1]
         at, slopes = (Unknowns(np.zeros(len(SCALARS)), zeros(*whole)) for _ in range(2))
-        work = Workspace(
-            self.scalar_priors, self.information.copy(), zeros(*self.shape), zeros(*self.shape), at, slopes
-        )
+        work = Workspace(self.scalar_priors, self.information.copy(), zeros(*shape), zeros(*shape), at, slopes)
+        units = as_units(masses) if masses.any() else np.zeros_like(masses)
 
         def step(number: int, tuning: bool, rng: Generator) -> None:
             if tuning and number < _WORDS_ALONE:
                 return resample_texts(self.texts, counts, rng)
             shares = topic_shares(self.texts, counts.topics, self.n_topics)
-            self._inform(work.information, shares)
-            if tuning and number % 10 == 0:
-                self._weigh_scales(state, work.information)
-            size = math.exp(state["log_step"][0]) * rng.uniform(0.6, 1.2)
-            acceptance = move(layout, shares, work, scalars, effects, state["masses"], size, _STEPS, rng)
+            inform(layout, shares, work.information)
+            given = layout, shares, work, scalars, effects
+            if not masses.any() or (tuning and number % (8 if number < 100 else 40) == 0):
+                measured = as_masses(curvature(*given))
+                masses[:] = (masses + measured) / 2 if masses.any() else measured
+                units[:] = as_units(masses)
+            acceptance = move(*given, units, size[0] * rng.uniform(0.6, 1.2), self.steps, rng)
             if tuning:
                 change = (acceptance - _TARGET_ACCEPTANCE) / math.sqrt(number - _WORDS_ALONE + 4)
-                state["log_step"][0] = min(state["log_step"][0] + change, math.log(2 / _STEPS))
+                size[0] = min(size[0] * math.exp(change), _LONGEST_STEP)
             if number % 2:
-                stretch(
-                    layout, shares, work, scalars, effects, rng.normal(0, 1.5 / math.sqrt(self.recipients.nnz + 4)), rng
-                )
+                stretch(*given, rng.normal(0, 1.5 / math.sqrt(self._links + 4)), rng)
             place(layout, work, scalars, effects)
             return resample_with_slots(layout, at, self.texts, counts, rng)
 
@@ -102,37 +69,24 @@ class TPMESweep(TopicSweep):
 
     def sites(self, state: Arrays, counts: Counts, rng: Generator) -> Arrays:
         n, topics = self.layout.n_people, self.n_topics
-        block = {kind: state["effects"][rows, :n].copy() for kind, rows in self.rows.items()}
+        block = {kind: state["effects"][rows_of(self.layout, kind), :n].copy() for kind in KINDS}
         scalars = dict(zip(SCALARS, state["scalars"], strict=True))
-        drawn = {f"{kind}_scale": np.exp(scalars[f"{kind}_scale"]) for kind in KINDS if self._size(kind)}
+        drawn = {f"{kind}_scale": np.exp(scalars[f"{kind}_scale"]) for kind in KINDS if len(block[kind])}
         drawn |= {
             "level": scalars["level"],
             "intercept": state["effects"].ravel()[:topics].copy(),
             "position": np.ascontiguousarray(block["position"].reshape(topics, -1, n).mT),
         }
-        if self._size("receiver"):
+        if len(block["receiver"]):
             drawn["receiver"] = block["receiver"]
-        if self._size("dyad"):
+        if len(block["dyad"]):
             bond = np.triu(block["bond"], 1)
             drawn["pair"] = block["sender"].T + block["popularity"] + bond + bond.T + block["dyad"]
-        if self._size("word"):
+        if len(block["word"]):
             drawn |= {SCALARS[scalar]: state["scalars"][scalar] for scalar in (USED, OWNED)}
             drawn["word_steps"] = in_steps(block["word"], drawn["word_scale"])
         return super().sites(state, counts, rng) | drawn
 
-    def _size(self, kind: str) -> int:
-        return self.rows[kind].stop - self.rows[kind].start
-
-    def _inform(self, information: Singles, shares: Rows) -> None:
-        """Fill in the information of the effects that belong to topics. The move leaves the topics as they are."""
-        n, dim = self.layout.n_people, self.layout.dim
-        mixtures = sparse.csr_array((shares.values, shares.columns, shares.starts), (len(self.senders), self.n_topics))
-        received, sent = np.split(_PER_RECIPIENT * (self.ends @ mixtures).toarray().T, 2, axis=1)
-        information.ravel()[: self.n_topics] = received.sum(axis=1)
-        information[self.rows["position"], :n] = np.repeat((received + sent) / dim, dim, axis=0)
-        information[self.rows["receiver"], :n] = received[: self._size("receiver")]
-
-    def _weigh_scales(self, state: Arrays, information: Singles) -> None:
-        for number, kind in enumerate(KINDS):
-            from_data = 1 - 1 / (1 + np.exp(2 * state["scalars"][number]) * information[self.rows[kind]])
-            state["masses"][number] = 4 + 2 * from_data.sum()
+    @property
+    def _links(self) -> int:
+        return len(self.layout.recipients.columns)
