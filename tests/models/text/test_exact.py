@@ -1,5 +1,6 @@
 """The samplers against an enumeration of every grouping of a tiny corpus's tokens. It shares no code with them."""
 
+import functools
 import itertools
 import math
 
@@ -28,32 +29,35 @@ def groupings(n):
     ]
 
 
-def polya(counts, each, cells):
-    total = each * cells
-    return np.exp(
-        gammaln(total) - gammaln(total + sum(counts)) + sum(gammaln(each + n) - gammaln(each) for n in counts)
-    )
+def polya(each, cells):
+    """The chance of a sequence with given counts, under a symmetric Dirichlet prior."""
+
+    @functools.cache
+    def rising(n, times=1):
+        return gammaln(times * each + n) - gammaln(times * each)
+
+    return lambda counts: np.exp(sum(map(rising, counts)) - rising(sum(counts), cells))
 
 
 def prior_chances(rng, full):
-    """The chance of each recipient by prior draw, message, topic and person; and the draws of `level`."""
+    """The chance of each recipient by message, person, topic and prior draw; and the draws of `level`."""
 
-    def normal(rate, *shape):
-        return rng.gamma(2, 1 / rate, (SAMPLES, *[1] * len(shape))) * rng.normal(size=(SAMPLES, *shape))
+    def normal(*shape, scale=(-0.5, 1)):
+        return rng.lognormal(*scale, (SAMPLES, *[1] * len(shape))) * rng.normal(size=(SAMPLES, *shape))
 
-    level, position = rng.normal(-2, 2, SAMPLES), normal(1, len(WORD), PEOPLE, 2)
+    level, position = 2.5 * rng.standard_t(3, SAMPLES) - 2, normal(len(WORD), PEOPLE, 2, scale=(0.5, 0.75))
     distance = np.linalg.norm(position[:, :, SENDERS, None] - position[:, :, None], axis=-1).swapaxes(1, 2)
-    logit = level[:, None, None, None] + normal(3, 1, len(WORD), 1) - distance
+    logit = level[:, None, None, None] + normal(1, len(WORD), 1) - distance
     if full:
-        bond = np.triu(normal(3, PEOPLE, PEOPLE), 1)
-        pair = normal(3, PEOPLE, 1) + normal(3, 1, PEOPLE) + bond + bond.mT + normal(3, PEOPLE, PEOPLE)
+        bond = np.triu(normal(PEOPLE, PEOPLE), 1)
+        pair = normal(PEOPLE, 1) + normal(1, PEOPLE) + bond + bond.mT + normal(PEOPLE, PEOPLE)
         x = np.array([[1 + np.log(2), 1, 0], [0, 1, 1], [0, 0, 0]]) * (1 + np.log(4 / np.array([2, 3, 2])))
         x[:2] /= np.linalg.norm(x[:2], axis=1, keepdims=True)
         owned = np.sqrt(np.c_[x[0], x[1], np.zeros(3)] / x.sum(axis=0)[:, None])
-        used_effect, owned_effect = rng.normal(0, 1.5, (2, SAMPLES, 1, 1))
-        words = x @ (normal(1.5, 3, PEOPLE) + used_effect * (owned > 0) + owned_effect * owned)
-        logit += normal(3, 1, len(WORD), PEOPLE) + (pair[:, SENDERS] + words)[:, :, None]
-    return expit(logit), level
+        used_effect, owned_effect = 2.5 * rng.standard_t(3, (2, SAMPLES, 1, 1))
+        words = x @ (normal(3, PEOPLE, scale=(0.3, 1)) + used_effect * (owned > 0) + owned_effect * owned)
+        logit += normal(1, len(WORD), PEOPLE) + (pair[:, SENDERS] + words)[:, :, None]
+    return np.ascontiguousarray(expit(logit.clip(-30, 30)).transpose(1, 3, 2, 0)), level
 
 
 def exact_means(kind):
@@ -61,18 +65,18 @@ def exact_means(kind):
     rng = np.random.default_rng(0)
     alpha, beta = rng.lognormal([[0], [-3]], 1, (2, SAMPLES))
     chances, level = prior_chances(rng, kind == "default")
-    weights, together = np.zeros(SAMPLES), np.zeros((SAMPLES, len(PAIRS[0])))
-    for z in map(np.array, groupings(len(WORD))):
-        weight = math.perm(TOPICS, z.max() + 1)
+    of_topic, of_text, labels = polya(beta, 3), polya(alpha / TOPICS, TOPICS), np.array(groupings(len(WORD)))
+    joint = np.ones((len(labels), SAMPLES))
+    for z, weight in zip(labels, joint, strict=True):
+        weight *= math.perm(TOPICS, z.max() + 1)
         for topic in set(z):
-            weight *= polya(np.unique_counts(WORD[(z == topic) & (WORD >= 0)]).counts, beta, 3)
+            weight *= of_topic(np.unique_counts(WORD[(z == topic) & (WORD >= 0)]).counts)
         for text, sender in enumerate(SENDERS):
-            weight *= polya(np.unique_counts(z[text == TEXT]).counts, alpha / TOPICS, TOPICS)
+            weight *= of_text(np.unique_counts(z[text == TEXT]).counts)
             for person in set(range(PEOPLE)) - {sender} if kind != "lda" else ():
-                chance = chances[:, text, z[text == TEXT], person].mean(axis=1)
+                chance = chances[text, person, z[text == TEXT]].mean(axis=0)
                 weight *= chance if person in RECEIVED[text] else 1 - chance
-        weights += weight
-        together += np.outer(weight, z[PAIRS[0]] == z[PAIRS[1]])
+    weights, together = joint.sum(axis=0), joint.T @ (labels[:, PAIRS[0]] == labels[:, PAIRS[1]])
     values = np.c_[together / weights[:, None], np.log(alpha), np.log(beta), level][:, : -1 if kind == "lda" else None]
     shares = weights / weights.sum()
     return shares @ values, np.sqrt(shares**2 @ (values - shares @ values) ** 2)

@@ -168,6 +168,6 @@ def test_bad_settings_and_sizes_are_refused_by_name():
 def test_a_file_of_format_1_still_opens():
     fit = be.load(Path(__file__).parent / "tpme_format_1.nc")
     assert fit.rank(sender="ann", text="tax novel")["mean"][["bob", "cy"]].tolist() == pytest.approx(
-        [0.52291, 0.61604], abs=1e-4
+        [0.74516, 0.63367], abs=1e-4
     )
     assert fit.extend(2, progress=False).idata.posterior.sizes["draw"] == 7

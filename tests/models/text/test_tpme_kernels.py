@@ -88,10 +88,11 @@ def test_expected_shares_are_near_those_of_an_enumeration():
 def test_true_scores_follow_the_models_formula_and_average_over_novel_words():
     messages, truth = be.TPME(1).simulate(random_mail(), seed=2)
     x, features = truth.values, be.TPME(1).bind(messages).features
-    word, (sender, person) = messages.corpus.vocabulary[0], (4, 7)
+    word, sender, person = messages.corpus.vocabulary[0], 18, features.ownership[0].argmax().item()
     base = x["level"] + x["intercept"][0] + x["receiver"][0, person] + x["pair"][sender, person]
     base -= np.linalg.norm(x["position"][0, sender] - x["position"][0, person])
-    owned = features.ownership[0, person]
+    used = features.fitted[:, [0]].toarray().ravel()
+    owned = np.sqrt(used[messages.senders == person].sum() / (used.sum() + 1))  # the new message weighs 1
     direct = x["word_effect"][0, person] + x["used_word_effect"] * (owned > 0) + x["owned_word_effect"] * owned
     blurred = expit(base + x["word_scale"] * np.random.default_rng(0).normal(size=10**6)).mean()
     scores = truth.score(pd.DataFrame({"sender": sender, "text": ["", word, "novelty"], "recipient": person}))

@@ -27,7 +27,8 @@ class Drafts(NamedTuple):
 
     senders: Ints
     features: Rows
-    novelty: NDArray[np.float64]  # see `WordFeatures.of`
+    novelty: NDArray[np.float64]  # see `WordFeatures`, for this and the next
+    dilution: Singles
 
 
 def in_steps(word_effect: NDArray[np.floating], scale: float) -> NDArray[np.int8]:
@@ -64,7 +65,7 @@ def chances(draw: Draw, ownership: Singles, drafts: Drafts, shares: Singles, slo
         shared = draw.pair[sender, person] if len(draw.pair) else 0.0
         for entry in range(features.starts[message], features.starts[message + 1]):
             word = features.columns[entry]
-            effect = used * (ownership[word, person] > 0) + owned * ownership[word, person]
+            effect = used * (ownership[word, person] > 0) + owned * ownership[word, person] * drafts.dilution[entry]
             if word < len(draw.word_steps):
                 effect += scale * WORD_STEP * draw.word_steps[word, person]
             shared += features.values[entry] * effect

@@ -23,7 +23,8 @@ class WordFeatures:
         self.fitted = self.of(corpus.with_tokens(corpus.tokens))[0]  # none of whose words is novel
         self.sent = sparse.csr_array((np.ones(shape[1], np.float32), (messages.senders, np.arange(shape[1]))), shape)
         used = (self.sent @ self.fitted).T.toarray(order="C")
-        self.ownership = np.sqrt(used / used.sum(axis=1, keepdims=True).clip(1e-30))
+        self.totals = used.sum(axis=1).clip(1e-30)
+        self.ownership = np.sqrt(used / self.totals[:, None])
 
     def of(self, corpus: Corpus) -> tuple[sparse.csr_array, NDArray[np.float64]]:
         """The weights of the known words, and the joint length of the novel ones, each as rare as any word can be."""
@@ -33,6 +34,10 @@ class WordFeatures:
         lengths = np.hypot(np.sqrt(weights.power(2).sum(axis=1)), novel).clip(1)
         weights.data /= np.repeat(lengths, np.diff(weights.indptr))
         return weights, novel / lengths
+
+    def dilution(self, weights: sparse.csr_array) -> NDArray[np.float32]:
+        """For each entry, how a new message's own use of the word shrinks others' ownership, as a fitted one's has."""
+        return 1 / np.sqrt(1 + weights.data / self.totals[weights.indices])
 
     def _rarity(self, texts: Any) -> Any:
         return 1 + np.log((1 + self.n_texts) / (1 + texts))

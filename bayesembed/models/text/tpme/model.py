@@ -48,11 +48,11 @@ class TPME(TopicModel[TPMEFit]):
     dyads: bool = True
     receivers: bool = True
     words: bool = True
-    level: dist.Distribution = field(default_factory=lambda: dist.Normal(-2.0, 2.0))
-    position_scale: dist.Distribution = field(default_factory=lambda: dist.Gamma(2.0, 1.0))
-    effect_scale: dist.Distribution = field(default_factory=lambda: dist.Gamma(2.0, 3.0))
-    word_scale: dist.Distribution = field(default_factory=lambda: dist.Gamma(2.0, 1.5))
-    echo: dist.Distribution = field(default_factory=lambda: dist.Normal(0.0, 1.5))
+    level: dist.Distribution = field(default_factory=lambda: dist.StudentT(3.0, -2.0, 2.5))
+    position_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.5, 0.75))
+    effect_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-0.5, 1.0))
+    word_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.3, 1.0))
+    echo: dist.Distribution = field(default_factory=lambda: dist.StudentT(3.0, 0.0, 2.5))
 
     result = TPMEFit
 

@@ -165,7 +165,8 @@ class TPMEProblem(TopicProblem):
         """New recipients for the same messages, with slots drawn afresh."""
         counts, parts = self.tally(self.token_topics(draw, rng)), []
         for rows in blocks(np.arange(self.data.n_messages), self.data.n_people):
-            drafts = Drafts(self.data.senders[rows], Rows.of(self.features.fitted[rows]), np.zeros(len(rows)))
+            weights = Rows.of(self.features.fitted[rows])
+            drafts = Drafts(self.data.senders[rows], weights, np.zeros(len(rows)), np.ones_like(weights.values))
             chance = self._chances_of_all(take(draw, 0), drafts, counts[rows])
             parts.append(sparse.csr_array(rng.random(chance.shape) < chance))
         return self.data.with_recipients(sparse.vstack(parts, format="csr"))
@@ -175,7 +176,7 @@ class TPMEProblem(TopicProblem):
 
     def _drafts(self, senders: Ints, corpus: Corpus) -> Drafts:
         weights, novelty = self.features.of(corpus)
-        return Drafts(senders, Rows.of(weights), novelty)
+        return Drafts(senders, Rows.of(weights), novelty, self.features.dilution(weights))
 
     def _chances_of_all(self, draw: Draw, drafts: Drafts, counts: NDArray[Any]) -> Floats:
         """By message and person, given the messages' tokens in each topic."""
