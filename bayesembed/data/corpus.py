@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,9 +12,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from bayesembed.data import typed_json
-from bayesembed.data.errors import DataError
+from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.ids import as_index, decode_ids, encode_ids
-from bayesembed.data.stop_words import languages_of, named_stop_words
+from bayesembed.data.stop_words import any_stop_words, languages_of, named_stop_words
 from bayesembed.data.texts import number_words, renumber, text_series
 from bayesembed.data.tokens import spelled_out, split_words
 from bayesembed.data.wording import counted
@@ -54,7 +53,7 @@ class Corpus:
     index: pd.Index
     notes: tuple[str, ...]
     novel: np.ndarray
-    """After `like`, each text's tokens of words that are new, and that would have been kept had they been met."""
+    """After `like`, each text's tokens of words that are new, are on no stop list, and would have been kept."""
     _stop_words: list[str] | None  # those that were met, or None if rare words were set aside too
 
     def __init__(
@@ -65,9 +64,9 @@ class Corpus:
         min_texts: int = 1,
         max_words: int | None = MAX_WORDS,
     ) -> None:
-        check_count("min_texts", min_texts)
+        require_count("min_texts", min_texts)
         if max_words is not None:
-            check_count("max_words", max_words)
+            require_count("max_words", max_words)
         automatic = isinstance(stop_words, str) and stop_words == "auto"
         unwanted = set() if automatic else named_stop_words(stop_words)
         if (known := _corpus_in(source)) is not None:
@@ -131,7 +130,7 @@ class Corpus:
         other = copy.copy(self)._set(self.vocabulary, kept, kept_starts, index, notes)
         if self._stop_words is not None:
             met = {*self._numbers, *self._stop_words}
-            is_novel = np.array([word not in met for word in words], dtype=bool)
+            is_novel = np.array([word not in met and word not in any_stop_words() for word in words], dtype=bool)
             other.novel = np.diff(np.r_[0, is_novel[tokens].cumsum()][starts])
         return other
 
@@ -240,11 +239,6 @@ class Corpus:
     @cached_property
     def _longest(self) -> int:
         return 1 + max((word.count(" ") for word in self._numbers), default=0)
-
-
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise DataError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
 
 
 def _corpus_in(source: Any) -> Corpus | None:

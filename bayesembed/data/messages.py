@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from bayesembed.data import typed_json
-from bayesembed.data.corpus import MAX_WORDS, Corpus, check_count
+from bayesembed.data.corpus import MAX_WORDS, Corpus
 from bayesembed.data.envelopes import Columns, read_envelopes
-from bayesembed.data.errors import DataError
+from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.frames import decode_columns, encode_columns
 from bayesembed.data.ids import as_index, decode_ids, encode_ids, locate, lookalike_notes, positions_by_id
 from bayesembed.data.network import Network
@@ -67,7 +67,7 @@ class Messages:
         max_words: int | None = MAX_WORDS,
     ) -> None:
         if most_active is not None:
-            check_count("most_active", most_active, least=2)
+            require_count("most_active", most_active, least=2)
         self._columns: Columns = source._columns if isinstance(source, Messages) else Columns(sender, recipients, text)
         table = None if people is None else node_table(people, "`people`")
         texts = self._read(source, None if table is None else table.index)

@@ -65,6 +65,12 @@ def languages_of(counts: Mapping[str, int]) -> list[str]:
 
 
 @cache
+def any_stop_words() -> frozenset[str]:
+    """The broad lists of all languages."""
+    return frozenset().union(*map(_listed, stopwordsiso.langs()))
+
+
+@cache
 def _listed(code: str) -> frozenset[str]:
     return frozenset(map(fold, stopwordsiso.stopwords(code)))
 

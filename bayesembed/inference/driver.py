@@ -16,7 +16,8 @@ from typing import Any, Literal
 import numpy as np
 from tqdm import tqdm
 
-from bayesembed.inference.engine import Arrays, Batch, Engine, Generator, Sampler, Target, require_count
+from bayesembed.data.errors import require_count
+from bayesembed.inference.engine import Arrays, Batch, Engine, Generator, Sampler, Target
 
 MOST_KEPT = 2000  # draws per chain, when the caller names no number of them
 FEWEST_KEPT = 4

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -91,8 +90,3 @@ class Engine(ABC):
     def problems(self, states: Sequence[Arrays], stats: Arrays) -> list[str]:
         """Faults that only this engine can see, each with its remedy."""
         return []
-
-
-def require_count(name: str, value: object, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")

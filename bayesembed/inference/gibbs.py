@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from bayesembed.inference.engine import Arrays, Batch, Engine, Generator, Sampler, Sweep, Target, require_count
+from bayesembed.data.errors import require_count
+from bayesembed.inference.engine import Arrays, Batch, Engine, Generator, Sampler, Sweep, Target
 
 
 @dataclass(frozen=True)

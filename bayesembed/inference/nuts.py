@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bayesembed.data.errors import require_count
 from bayesembed.inference.compiled_nuts import CompiledNUTS
-from bayesembed.inference.engine import Arrays, Engine, Sampler, Target, require_count
+from bayesembed.inference.engine import Arrays, Engine, Sampler, Target
 from bayesembed.inference.numpyro_nuts import NumPyroNUTS
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesembed.data.errors import require_count
 from bayesembed.inference.engine import (
     Arrays,
     Batch,
@@ -20,7 +21,6 @@ from bayesembed.inference.engine import (
     Sampler,
     Target,
     Vector,
-    require_count,
 )
 from bayesembed.inference.traced import TracedDensity
 

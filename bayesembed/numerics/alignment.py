@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import pdist, squareform
 
 Positions = NDArray[np.floating]
 
 _BLOCK_CELLS = 2**17
 _PILOT_DRAWS = 200
 _MAX_PILOT_ROUNDS = 20
+_STRESS_ROUNDS = 100
 _TOLERANCE = 1e-3
 
 
@@ -35,6 +37,24 @@ def align_positions(positions: Positions, weights: NDArray[np.floating] | None =
     for block in _blocks(draws):
         block[:] = block @ axes
     return aligned
+
+
+def lay_out_distances(draws: Positions) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Points in a plane whose distances best match the mean ones, and the draws' mean squares about each point.
+
+    Axes are draw, node and dim. Mean positions would not do: nodes that are hard to place would gather in the middle.
+    """
+    draws = np.pad(draws - draws.mean(axis=1, keepdims=True, dtype=float), ((0, 0), (0, 0), (0, 1)))
+    wanted = squareform(np.mean([pdist(draw) for draw in draws], axis=0))
+    centring = np.eye(len(wanted)) - 1 / len(wanted)
+    sizes, directions = np.linalg.eigh(-centring @ wanted**2 @ centring / 2)
+    points = (directions * np.sqrt(sizes.clip(0)))[:, :-3:-1]
+    for _ in range(_STRESS_ROUNDS):  # Guttman's update, from the classical solution
+        ratios = wanted / squareform(pdist(points)).clip(1e-12)
+        points = (ratios[..., None] * (points[:, None] - points)).mean(axis=1)
+    _turn_towards(draws, np.pad(points, ((0, 0), (0, draws.shape[2] - 2))))
+    offsets = draws[..., :2] - points
+    return points, np.einsum("dna,dnb->nab", offsets, offsets) / len(draws)
 
 
 def _blocks(draws: Positions) -> Iterator[Positions]:

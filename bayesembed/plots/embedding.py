@@ -60,6 +60,7 @@ def plot_embedding(
         ax = look.new_figure(width, height, description, "compressed" if is_map else "constrained").add_subplot()
     xy, notes = _draw_map(ax, points, links, marks, prob) if is_map else _draw_intervals(ax, points, marks, prob)
     marks.draw(ax, xy, rasterized=len(points) > _RASTERISE_ABOVE)
+    marks.draw_keys(ax)
 
     crowded = labels is not None and labels.count() > MAX_LABELS
     if crowded:

@@ -52,7 +52,7 @@ class Marks:
         return marks
 
     def draw(self, ax: Axes, xy: NDArray[np.float64], *, rasterized: bool) -> None:
-        """Draw the points, small ones over large ones, and the keys to their right."""
+        """Draw the points, small ones over large ones."""
         order = np.argsort(-self.areas, kind="stable")
         for shape in dict.fromkeys(self.shapes):
             rows = order[self.shapes[order] == shape]
@@ -67,6 +67,9 @@ class Marks:
                 rasterized=rasterized,
                 zorder=3,
             )
+
+    def draw_keys(self, ax: Axes) -> None:
+        """To the right of the axes."""
         if self.color_scale is not None:
             bar = ax.figure.colorbar(self.color_scale, cax=ax.inset_axes((1.04, 0.55, 0.025, 0.45)))
             look.style_axes(bar.ax, spines=())

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
+from bayesembed.numerics.alignment import lay_out_distances
 from bayesembed.plots import look
 from bayesembed.plots.embedding import draw_ellipses, frame
 from bayesembed.plots.labels import place_labels
@@ -66,47 +67,53 @@ def plot_assortativity(topics: pd.DataFrame, attribute: str, prob: float) -> Fig
 
 
 def plot_topic_maps(
-    topics: pd.DataFrame, maps: Sequence[pd.DataFrame], traffic: Sequence[Floats], color: pd.Series | None, prob: float
+    topics: pd.DataFrame,
+    names: pd.Index,
+    maps: Sequence[Floats],
+    traffic: Sequence[Floats],
+    color: pd.Series | None,
+    prob: float,
 ) -> Figure:
-    """A panel for each row of `topics`, with its points as `plot_embedding` takes them, and its mail by pair."""
+    """A panel for each row of `topics`, with its positions by draw, person and axis, and its mail by pair."""
     level, columns = look.percent(prob), min(len(maps), _MAPS_PER_ROW)
     if not maps:
         raise ValueError("There are no topics to plot.")
     rows = math.ceil(len(maps) / columns)
     figure = look.new_figure(max(2.7 * columns, 6) + (color is not None), 3 * rows + 0.5, "A map for each topic")
-    marks, named = Marks.of(len(maps[0]), color, None), []
+    marks, named, grid = Marks.of(len(names), color, None), [], figure.add_gridspec(rows, columns)
     for place, (topic, about) in enumerate(topics.iterrows()):
-        ax = figure.add_subplot(rows, columns, place + 1)
-        heading = f"{topic}: {about['share']:.0%} of tokens, stability {about['stability']:.2f}"
+        ax = figure.add_subplot(grid[divmod(place, columns)])
+        heading = f"{topic}: {about['share']:.0%} of tokens"
+        heading += "" if np.isnan(about["stability"]) else f", stability {about['stability']:.2f}"
         words = textwrap.wrap(look.shorten(about["words"], 200), 38, max_lines=2, placeholder="")
         ax.set_title("\n".join([heading, *words]), loc="left", **look.text_style(look.SMALL))
-        keyed = marks if place == columns - 1 else replace(marks, color_key=[], color_scale=None)
-        named.append((ax, *_draw_map(ax, maps[place], traffic[place], keyed, prob)))
+        named.append((ax, *_draw_map(ax, names, maps[place], traffic[place], marks, prob)))
+    marks.draw_keys(figure.add_subplot(grid[:, -1], frameon=False, xticks=[], yticks=[]))
     note = (
         f"People in a topic, sized by their mail, with {level} regions for the busiest three.\n"
-        "Only distances within a panel have meaning. People who are hard to place gather in the middle."
+        "Distances within a panel follow their posterior means, and directions have no meaning."
     )
     figure.supxlabel(note, **look.text_style(look.SMALL, look.MUTED))
-    for ax, xy, areas, names in named:
-        place_labels(ax, xy, areas, names, force=False)
+    for ax, xy, areas, labels in named:
+        place_labels(ax, xy, areas, labels, force=False)
     return figure
 
 
 def _draw_map(
-    ax: Axes, points: pd.DataFrame, traffic: Floats, marks: Marks, prob: float
+    ax: Axes, names: pd.Index, positions: Floats, traffic: Floats, marks: Marks, prob: float
 ) -> tuple[Floats, Floats, dict[int, str]]:
     """Returns the places, sizes and names of the people drawn."""
     between = np.triu(traffic + traffic.T, 1)
     busy = between.sum(axis=0) + between.sum(axis=1)
     people = np.argsort(-busy, kind="stable")[: np.clip(np.sum(busy >= _LEAST_TRAFFIC), 2, _MOST_PEOPLE)]
-    shown = points.iloc[people].reindex(columns=["mean_0", "mean_1", "sd_0", "sd_1", "corr"], fill_value=0.0)
-    xy, reach = shown.iloc[:, :2].to_numpy(), np.sqrt(-2 * np.log1p(-prob)) * shown.iloc[:, 2:4].to_numpy()
+    xy, squares = lay_out_distances(positions[:, people])
+    spread = np.sqrt(squares.diagonal(axis1=1, axis2=2)).clip(1e-12)
+    reach, corr = np.sqrt(-2 * np.log1p(-prob)) * spread, squares[:, 0, 1] / spread.prod(axis=1)
     look.style_axes(ax, spines=("left", "bottom", "right", "top"))
     ax.set(xticks=[], yticks=[])
     frame(ax, xy, reach / 4, least_sides=(1, 1))
     few = slice(_RINGED)
-    if reach[few].any(axis=1).all():
-        draw_ellipses(ax, xy[few], reach[few], shown["corr"].to_numpy()[few], marks.colors[people[few]])
+    draw_ellipses(ax, xy[few], reach[few], corr[few], marks.colors[people[few]])
 
     mail = between[np.ix_(people, people)]
     ends = np.argwhere(mail >= _LEAST_TRAFFIC)
@@ -115,4 +122,4 @@ def _draw_map(
     ax.add_collection(LineCollection(list(xy[ends]), colors=look.MUTED, linewidths=widths, alpha=0.4), autolim=False)
     areas = 10 + 70 * np.sqrt(busy[people] / max(busy.max(), 1))
     replace(marks, colors=marks.colors[people], shapes=marks.shapes[people], areas=areas).draw(ax, xy, rasterized=False)
-    return xy, areas, {row: look.shorten(name, 14) for row, name in enumerate(shown.index[:_NAMED])}
+    return xy, areas, {row: look.shorten(name, 14) for row, name in enumerate(names[people[:_NAMED]])}

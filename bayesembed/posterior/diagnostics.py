@@ -138,8 +138,8 @@ def _chain_problem(names: str, disagreeing: NDArray[Any], run: Run) -> str:
     if _in_modes(disagreeing):
         return (
             f"The chains have settled in different modes, and disagree on {names}. Intervals span the modes that were "
-            "found, but not in the right proportions, and a few more draws will not mend that. Use more chains, an "
-            "engine that tempers, or a model with more room, such as a higher `dim`."
+            "found, but not in the right proportions, and a few more draws will not mend that. Use more chains, or a "
+            "model with more room, such as more dimensions or topics."
         )
     return f"The chains are still drifting in {names}. Go on with {more}, or fit again with a longer warm-up."
 

@@ -13,11 +13,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from bayesembed.data.errors import DataError
+from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.ids import as_index
 from bayesembed.data.tables import with_columns
 from bayesembed.inference import driver
-from bayesembed.inference.engine import Arrays, Engine, require_count
+from bayesembed.inference.engine import Arrays, Engine
 from bayesembed.posterior import labelled, ranking, storage
 from bayesembed.posterior.checks import Check, run_check
 from bayesembed.posterior.diagnostics import ConvergenceWarning, Diagnostics, Monitor

@@ -12,13 +12,15 @@ Inside this module scores have axes (..., row, draw), so that each row's draws l
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from bayesembed.data.errors import require_count
 
 Ints = NDArray[np.integer]
 Floats = NDArray[np.float64]
@@ -51,8 +53,7 @@ def rank(score: Scorer, groups: Ints, n_draws: int, *, k: int, by: str, prob: fl
     In each draw the highest score of the whole group has rank 1. Equal scores share their mean rank, and share the
     top `k` places that they span. `rank_lower` and `rank_upper` are ranks that occurred, rounded outwards.
     """
-    if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
-        raise ValueError(f"k must be a whole number of at least 1, not {k!r}.")
+    require_count("k", k)
     if by not in ORDERINGS:
         raise ValueError(f"by must be one of {', '.join(map(repr, ORDERINGS))}, not {by!r}.")
     ranker = _Ranker(score, n_draws, min(int(k), len(groups)), by, tail_mass(prob))

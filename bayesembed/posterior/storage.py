@@ -57,7 +57,7 @@ def write(path: Path, problem: Problem, run: Run, diagnostics: Diagnostics) -> N
         "posterior": as_dataset(aligned, *axes),
         "sample_stats": as_dataset(run.stats, *axes),
         # Scores come from the draws as they were made, so that a loaded fit agrees to the last digit.
-        "unaligned": as_dataset({site: x for site, x in run.sites.items() if x is not aligned[site]}, *axes),
+        "unaligned": as_dataset({site: x for site, x in run.sites.items() if x is not aligned.get(site)}, *axes),
         "states": xr.Dataset({name: ([f"{name}_{axis}" for axis in range(x.ndim)], x) for name, x in states.items()}),
         "data": problem.to_dataset(),
     }

@@ -3,8 +3,9 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy.linalg import orthogonal_procrustes
+from scipy.spatial.distance import pdist
 
-from bayesembed.numerics.alignment import align_positions
+from bayesembed.numerics.alignment import align_positions, lay_out_distances
 from bayesembed.numerics.convergence import rhat_and_ess
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -99,3 +100,18 @@ def test_nodes_of_little_weight_do_not_blur_the_others():
     positions[:, :, 5:] = 10 * np.random.default_rng(2).normal(size=(4, 300, 15, 2))
     weighted = align_positions(scrambled(positions), np.r_[np.ones(5), np.full(15, 1e-6)])
     np.testing.assert_allclose(weighted[:, :, :5].var(axis=(0, 1)).sum(), 0.3**2 * (10 - 3), rtol=0.1)
+
+
+def test_a_layout_keeps_close_pairs_close_among_nodes_that_are_hard_to_place():
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(500, 6, 2))
+    draws[:, 1] = draws[:, 0] + 0.3 * rng.normal(size=(500, 2))
+    assert pdist(lay_out_distances(draws)[0]).argmin() == 0
+
+
+@pytest.mark.parametrize("dim", [1, 2])
+def test_a_layout_of_known_positions_is_exact(dim):
+    known = np.random.default_rng(0).normal(size=(7, dim))
+    points, squares = lay_out_distances(np.stack([known, 3 - known]))
+    np.testing.assert_allclose(pdist(points), pdist(known), atol=1e-6)
+    np.testing.assert_allclose(squares, 0, atol=1e-9)

@@ -127,7 +127,7 @@ def test_a_nan_score_is_refused_by_row():
     [("k", 0), ("k", 2.5), ("k", True), ("k", None), ("by", "sd"), ("prob", 90), ("prob", np.nan), ("prob", "0.9")],
 )
 def test_bad_options_are_named(name, value):
-    with pytest.raises(ValueError, match=f"^{name} must"):
+    with pytest.raises(ValueError, match=f"^`?{name}`? must"):
         rank(np.ones((10, 5)), **{name: value})
 
 

@@ -86,3 +86,10 @@ def test_a_saved_fit_opens_whole_and_reports(fit, tmp_path):
     pd.testing.assert_frame_equal(be.load(tmp_path / "fit.nc").topics(), fit.topics())
     assert "tax1" in fit.report(tmp_path / "report.html").read_text(encoding="utf-8")
     assert len(fit.plot().axes[0].patches) == 2
+
+
+def test_an_unused_topic_has_no_stability_and_an_empty_text_keeps_the_prior(short_fit):
+    fit = short_fit(be.LDA(6), [*60 * ["rain wind storm rain", "goal match team goal"], ""])
+    topics = fit.topics().sort_values("share")
+    assert topics.stability.isna().tolist() == 4 * [True] + 2 * [False]
+    assert fit.mixtures().iloc[-1].tolist() == pytest.approx(6 * [1 / 6])

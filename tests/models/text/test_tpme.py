@@ -51,12 +51,46 @@ def test_the_recipients_of_an_empty_message_tell_its_topic(office, short_fit):
     assert abs(mixtures[0].iloc[-1] - mixtures[0].iloc[-2]) > 0.8
 
 
+def test_a_text_with_no_known_word_goes_where_its_senders_mail_goes(short_fit):
+    rows = [("ann", "bob", "budget audit"), ("ann", "cy", "park bench"), ("bob", "ann", "tax"), ("cy", "ann", "pond")]
+    fit = short_fit(be.TPME(2), pd.DataFrame(20 * rows, columns=["sender", "recipients", "text"]))
+    for text in ("", "neverseen"):
+        assert fit.rank(sender="ann", text=text)["mean"].between(0.25, 0.75).all()
+        assert fit.rank(sender="bob", text=text)["mean"]["ann"] > 0.85
+
+
+def test_stop_words_that_the_archive_lacks_change_nothing(fit):
+    pd.testing.assert_frame_equal(fit.rank(sender="p2", text="tax1"), fit.rank(sender="p2", text="Is it the tax1?"))
+
+
+def test_a_list_of_texts_is_not_taken_for_tokens(fit):
+    with pytest.raises(be.DataError, match="rank_rows"):
+        fit.rank(sender="p2", text=["tax1 tax2", "parks1"])
+
+
 def test_assortativity_matches_networkx(fit, office, short_fit):
     assert sorted(fit.assortativity("team")["mean"]) == pytest.approx([-1, 1], abs=0.05)
     graph = nx.MultiDiGraph((s, r) for s, rs in office.table.to_numpy()[:, :2] for r in rs if r != "reader")
     nx.set_node_attributes(graph, office.attributes.team.to_dict(), "team")
-    pooled = short_fit(be.TPME(1), office, engine=be.Gibbs(warmup=0), draws=4).assortativity("team")
-    assert pooled["mean"].item() == pytest.approx(nx.attribute_assortativity_coefficient(graph, "team"))
+    pooled = short_fit(be.TPME(1), office, engine=be.Gibbs(warmup=0), draws=4).assortativity("team").iloc[0]
+    assert pooled["mean"] == pytest.approx(nx.attribute_assortativity_coefficient(graph, "team"), abs=0.015)
+    assert pooled.sd == pytest.approx(1 / np.sqrt(pooled.links), rel=0.15)  # as for the mean of coins worth 1 and -1
+
+
+def test_each_link_of_a_mixed_message_counts_for_the_topic_that_explains_it(office, short_fit):
+    mixed = [
+        (f"p{k % 8}", [f"p{k % 8 ^ 1}", f"p{(k + 4) % 8}"], f"tax{k % 10} tax{k % 7} parks{k % 9} parks{k % 10}")
+        for k in range(160)
+    ]
+    table = pd.concat([office.table, pd.DataFrame(mixed, columns=office.table.columns)], ignore_index=True)
+    found = short_fit(be.TPME.published(2), table).assortativity(office.attributes.team)
+    assert sorted(found["mean"]) == pytest.approx([-1, 1], abs=0.1)
+
+
+def test_mail_within_one_group_has_no_assortativity(fit):
+    found = fit.assortativity({"p2": "a", "p3": "a", "p4": "b"})
+    assert found.links.sum() > 10
+    assert found["mean"].isna().all()
 
 
 def test_the_chances_of_every_set_of_recipients_sum_to_that_of_the_words(short_fit):
@@ -136,6 +170,14 @@ def test_the_report_and_the_pictures_hold_no_message(fit, office, tmp_path):
         assert "secretword" not in written
 
 
+def test_copies_of_one_message_do_not_give_its_words_away(office, short_fit):
+    copies = pd.DataFrame(30 * [("p0", "p1", "secretword tax1")], columns=office.table.columns)
+    fit = short_fit(be.TPME(2), pd.concat([office.table.head(99), copies], ignore_index=True), draws=4)
+    titles = " ".join(ax.get_title("left") for ax in fit.plot().axes)
+    assert "tax1" in titles
+    assert "secretword" not in titles
+
+
 @settings(deadline=None, derandomize=True, max_examples=25)
 @given(
     st.lists(
@@ -152,7 +194,7 @@ def test_any_small_archive_gives_probabilities(short_fit, rows, model):
     fit = short_fit(model, messages, engine=be.Gibbs(warmup=35), draws=5, chains=2)
     assert fit.rank(sender=0, text="a z")["mean"].between(0, 1, inclusive="neither").tolist() == [True, True]
     assert np.isfinite(fit.log_predictive(messages)).all()
-    assert len(fit.plot().axes) == model.topics
+    assert sum(ax.get_frame_on() for ax in fit.plot().axes) == model.topics
 
 
 def test_bad_settings_and_sizes_are_refused_by_name():
@@ -168,6 +210,6 @@ def test_bad_settings_and_sizes_are_refused_by_name():
 def test_a_file_of_format_1_still_opens():
     fit = be.load(Path(__file__).parent / "tpme_format_1.nc")
     assert fit.rank(sender="ann", text="tax novel")["mean"][["bob", "cy"]].tolist() == pytest.approx(
-        [0.74516, 0.63367], abs=1e-4
+        [0.76375, 0.63315], abs=1e-4
     )
     assert fit.extend(2, progress=False).idata.posterior.sizes["draw"] == 7

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from numba import njit
 from numpyro import handlers
+from scipy import stats
 from scipy.special import expit
 
 import bayesembed as be
-from bayesembed.models.text.topics.new_texts import expected_shares
+from bayesembed.models.text.topics.new_texts import expected_shares, weigh_text
 from bayesembed.models.text.tpme import gradient, odds, statistics
 from bayesembed.models.text.tpme.chances import WORD_STEP
 from bayesembed.models.text.tpme.layout import KINDS, SCALARS, rows_of
@@ -88,15 +89,26 @@ def test_expected_shares_are_near_those_of_an_enumeration():
 def test_true_scores_follow_the_models_formula_and_average_over_novel_words():
     messages, truth = be.TPME(1).simulate(random_mail(), seed=2)
     x, features = truth.values, be.TPME(1).bind(messages).features
-    word, sender, person = messages.corpus.vocabulary[0], 18, features.ownership[0].argmax().item()
+    commonest = features.totals.argmax()
+    word, sender, person = messages.corpus.vocabulary[commonest], 18, features.ownership[commonest].argmax().item()
     base = x["level"] + x["intercept"][0] + x["receiver"][0, person] + x["pair"][sender, person]
     base -= np.linalg.norm(x["position"][0, sender] - x["position"][0, person])
-    used = features.fitted[:, [0]].toarray().ravel()
+    used = features.fitted[:, [commonest]].toarray().ravel()
     owned = np.sqrt(used[messages.senders == person].sum() / (used.sum() + 1))  # the new message weighs 1
-    direct = x["word_effect"][0, person] + x["used_word_effect"] * (owned > 0) + x["owned_word_effect"] * owned
+    direct = x["word_effect"][commonest, person] + x["used_word_effect"] + x["owned_word_effect"] * owned
     blurred = expit(base + x["word_scale"] * np.random.default_rng(0).normal(size=10**6)).mean()
-    scores = truth.score(pd.DataFrame({"sender": sender, "text": ["", word, "novelty"], "recipient": person}))
-    assert scores == pytest.approx([expit(base), expit(base + direct), blurred], rel=0.01 + WORD_STEP * x["word_scale"])
+    scores = truth.score(pd.DataFrame({"sender": sender, "text": [word, "novelty"], "recipient": person}))
+    assert scores == pytest.approx([expit(base + direct), blurred], rel=0.01 + WORD_STEP * x["word_scale"])
+
+
+def test_the_particle_filter_is_unbiased_and_weighs_its_counts():
+    fits = np.random.default_rng(0).dirichlet(np.full(3, 0.5), 5).astype(np.float32)
+    ways = list(itertools.product(range(3), repeat=5))
+    joint = [np.prod([fits[n, z[n]] * (0.1 + z[:n].count(z[n])) / (0.3 + n) for n in range(5)]) for z in ways]
+    exact = np.array([[1, z.count(0)] for z in ways]).T @ joint
+    logs, counts = weigh_text(np.tile(fits, (20_000, 1, 1)), np.full(20_000, 0.3), np.random.default_rng(1))
+    found = np.exp(logs) * [np.ones(20_000), counts[:, 0]]
+    np.testing.assert_array_less(abs(found.mean(axis=1) - exact), 4 * stats.sem(found, axis=1))
 
 
 def test_the_papers_statistics_on_a_small_network():

@@ -7,8 +7,8 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 
+from bayesembed.data.errors import require_count
 from bayesembed.data.network import Network
-from bayesembed.inference.engine import require_count
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.networks.latent_space.families import FAMILIES, choose_family

@@ -1,5 +1,6 @@
 """A fitted topic model's own verbs."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesembed.inference.engine import Arrays, require_count
+from bayesembed.data.errors import require_count
+from bayesembed.inference.engine import Arrays
 from bayesembed.models.text.topics.matching import stability
 from bayesembed.models.text.topics.problem import TopicProblem
 from bayesembed.posterior.fit import Fit
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 
 _FEWEST_TEXTS_SHOWN = 3
+_SPREAD = 200
 
 
 class TopicFit(Fit):
@@ -25,11 +28,15 @@ class TopicFit(Fit):
 
     def topics(self, words: int = 10) -> pd.DataFrame:
         """Each topic's likeliest `words`, its `share` of the tokens, and its `stability` across chains, from 0 to 1."""
-        corpus = self._problem.corpus
+        corpus, rng = self._problem.corpus, np.random.default_rng(0)
+        assigned = (self._problem.token_topics(draw, rng) for draw in self._spread_of_draws())
+        tokens = np.mean([np.bincount(topics, minlength=self.model.topics) for topics in assigned], axis=0)
+        # Chains agree on a topic that is mostly prior, but they have found nothing.
+        found = tokens >= 1 + corpus.n_words * self._matched["word_concentration"].mean()
         columns = {
             "words": [corpus.vocabulary[best].tolist() for best in self._best_words(words)],
-            "share": np.average(self._mixture_moments[0], axis=0, weights=np.diff(self._problem.texts.starts)),
-            "stability": stability(self._matched["word_chances"]),
+            "share": tokens / tokens.sum(),
+            "stability": np.where(found, stability(self._matched["word_chances"]), np.nan),
         }
         return pd.DataFrame(columns).rename_axis("topic")
 
@@ -59,6 +66,12 @@ class TopicFit(Fit):
     def _mean_chances(self) -> NDArray[np.float64]:
         return self._matched["word_chances"].mean(axis=(0, 1), dtype=float)
 
+    def _spread_of_draws(self) -> Iterator[Arrays]:
+        """Evenly spaced draws with matched topics, each as a stack of one."""
+        draws = flatten(self._matched)
+        for number in np.unique(np.linspace(0, self._n_draws - 1, _SPREAD).astype(int)):
+            yield {site: x[number : number + 1] for site, x in draws.items()}
+
     def _best_words(self, words: int) -> NDArray[np.intp]:
         require_count("words", words)
         return np.argsort(-self._mean_chances, axis=1, kind="stable")[:, :words]
@@ -66,7 +79,8 @@ class TopicFit(Fit):
     def _shown_topics(self, words: int) -> pd.DataFrame:
         """The topics for a picture or a report, largest first, with no word that could give one text away."""
         corpus, table = self._problem.corpus, self.topics().drop(columns="words")
-        common = np.flatnonzero((corpus.counts() > 0).sum(axis=0) >= _FEWEST_TEXTS_SHOWN)
+        distinct = corpus.counts()[np.flatnonzero(~corpus.texts.duplicated())]
+        common = np.flatnonzero((distinct > 0).sum(axis=0) >= _FEWEST_TEXTS_SHOWN)
         best = common[np.argsort(-self._mean_chances[:, common], axis=1, kind="stable")[:, :words]]
         table.insert(0, "words", [", ".join(corpus.vocabulary[row]) for row in best])
         return table.sort_values("share", ascending=False, kind="stable")
@@ -76,7 +90,7 @@ class TopicFit(Fit):
 
         about = (
             "Stability is the probability mass that two chains' versions of a topic share: near 1 they found the same "
-            f"topic. Words that occur in fewer than {_FEWEST_TEXTS_SHOWN} texts are not shown."
+            f"topic. Words that occur in fewer than {_FEWEST_TEXTS_SHOWN} different texts are not shown."
         )
         check = self.check(n=100)
         return [

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from bayesembed.data.corpus import Corpus
 from bayesembed.data.ids import locate
+from bayesembed.data.wording import counted
 from bayesembed.inference.engine import Arrays, Generator, Target
 from bayesembed.models.base import Truth, draw_scalars
 from bayesembed.models.text.topics.fit import TopicFit
 from bayesembed.models.text.topics.model import TopicModel
+from bayesembed.models.text.topics.new_texts import draw_counts, weigh_text
 from bayesembed.models.text.topics.problem import CONCENTRATIONS, DRAW_MEMORY, TopicProblem
 from bayesembed.models.text.topics.program import program
 from bayesembed.models.text.topics.sweep import TopicSweep, draw_dirichlet
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MONITORED = 300
-_SWEEPS_FOR_NEW_TEXTS = 20
 
 
 class LDAFit(TopicFit):
@@ -76,7 +77,8 @@ class LDAProblem(TopicProblem):
     fields = ("text", "topic")
 
     def describe(self) -> list[str]:
-        return [self.corpus.describe(), *self.corpus.notes, f"Latent Dirichlet allocation with {self.n_topics} topics."]
+        model = f"Latent Dirichlet allocation with {counted(self.n_topics, 'topic')}."
+        return [self.corpus.describe(), *self.corpus.notes, model]
 
     def target(self) -> Target:
         return Target(
@@ -99,8 +101,9 @@ class LDAProblem(TopicProblem):
         def of_rows(rows: NDArray[np.integer]) -> NDArray[np.float64]:
             shares = np.empty((len(draws["topic_concentration"]), len(rows)))
             for text, places in pd.Series(rows).groupby(numbers[rows]).indices.items():
-                counts, _, rng = self.place_text(draws, texts.tokens_of(text), _SWEEPS_FOR_NEW_TEXTS)
-                mixtures = draw_dirichlet(counts + draws["topic_concentration"][:, None] / self.n_topics, rng)
+                fits, concentrations, rng = self.new_text(draws, texts.tokens_of(text))
+                shapes = draw_counts(fits, concentrations, rng) + concentrations[:, None] / self.n_topics
+                mixtures = draw_dirichlet(shapes, rng)
                 shares[:, places] = mixtures[:, topics[rows[places]]]
             return shares
 
@@ -112,8 +115,12 @@ class LDAProblem(TopicProblem):
     def log_likelihood(self, draws: Arrays, data: Any) -> tuple[pd.Index, Scorer]:
         texts = self.corpus.like([data] if isinstance(data, str) else data)
         return texts.index, lambda rows: np.column_stack(
-            [self.place_text(draws, texts.tokens_of(row), 0)[1] for row in rows]
+            [weigh_text(*self.new_text(draws, texts.tokens_of(row)))[0] for row in rows]
         )
+
+    def tally(self, topics: NDArray[np.integer]) -> NDArray[np.intp]:
+        """The wordless token of an empty text says nothing here, so its mixture keeps the prior."""
+        return super().tally(topics) * (np.diff(self.corpus.starts) > 0)[:, None]
 
     def replicate(self, draw: Arrays, rng: Generator) -> Corpus:
         return self.draw_corpus(draw["word_chances"][0], self.token_topics(draw, rng), rng)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpyro.distributions as dist
 
-from bayesembed.inference.engine import require_count
+from bayesembed.data.errors import require_count
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import FitType, Model
 

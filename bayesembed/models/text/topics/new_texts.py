@@ -7,8 +7,9 @@ from bayesembed.numerics.compiling import kernel, subroutine
 from bayesembed.numerics.lanes import WIDTH, add, full, load, maximum, store, total
 
 Singles = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 
-_ROUNDS = 10
+_ROUNDS, _SWEEPS, _PARTICLES = 10, 20, 16
 
 
 @kernel
@@ -53,38 +54,58 @@ def expected_shares(
 
 
 @subroutine
-def _place(fits: Singles, counts: NDArray[np.float64], prior: float, rng: np.random.Generator) -> tuple[int, float]:
-    """Draw a token's topic and count it. Also return the total weight."""
+def _weight(fits: Singles, counts: Doubles, prior: float) -> float:
     weight = 0.0
     for topic in range(len(counts)):
         weight += fits[topic] * (counts[topic] + prior)
-    left = rng.random() * weight
+    return weight
+
+
+@subroutine
+def _place(fits: Singles, counts: Doubles, prior: float, rng: np.random.Generator) -> int:
+    """Draw a token's topic and count it."""
+    left = rng.random() * _weight(fits, counts, prior)
     for topic in range(len(counts)):
         left -= fits[topic] * (counts[topic] + prior)
         if left <= 0:
             break
     counts[topic] += 1
-    return topic, weight
+    return topic
 
 
 @kernel
-def draw_counts(
-    fits: Singles, concentrations: NDArray[np.float64], sweeps: int, rng: np.random.Generator
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """One text's tokens in each topic, by draw, given each token's chance by draw, token and topic.
-
-    Tokens are placed one by one, which also gives the log of an unbiased estimate of the text's probability. That is
-    the importance weight of the counts, unless Gibbs `sweeps` follow.
-    """
+def draw_counts(fits: Singles, concentrations: Doubles, rng: np.random.Generator) -> Doubles:
+    """One text's tokens in each topic, by draw, given each token's chance by draw, token and topic."""
     n_draws, length, n_topics = fits.shape
-    counts, log_weights, topics = np.zeros((n_draws, n_topics)), np.zeros(n_draws), np.empty(length, np.int64)
+    counts, topics = np.zeros((n_draws, n_topics)), np.empty(length, np.int64)
     for draw in range(n_draws):
-        prior = concentrations[draw] / n_topics
-        for sweep in range(sweeps + 1):
+        for sweep in range(_SWEEPS + 1):
             for token in range(length):
                 if sweep:
                     counts[draw, topics[token]] -= 1
-                topics[token], weight = _place(fits[draw, token], counts[draw], prior, rng)
-                if not sweep:
-                    log_weights[draw] += np.log(weight / (token + concentrations[draw]))
-    return counts, log_weights
+                topics[token] = _place(fits[draw, token], counts[draw], concentrations[draw] / n_topics, rng)
+    return counts
+
+
+@kernel
+def weigh_text(fits: Singles, concentrations: Doubles, rng: np.random.Generator) -> tuple[Doubles, Doubles]:
+    """By draw, the log of an unbiased estimate of a text's probability, and counts of which that is the weight.
+
+    A particle filter places the tokens one by one.
+    """
+    n_draws, length, n_topics = fits.shape
+    log_weights, counts, sums = np.zeros(n_draws), np.empty((n_draws, n_topics)), np.zeros(_PARTICLES + 1)
+    for draw in range(n_draws):
+        prior = concentrations[draw] / n_topics
+        particles, offspring = np.zeros((_PARTICLES, n_topics)), np.empty((_PARTICLES, n_topics))
+        for token in range(length):
+            for particle in range(_PARTICLES):
+                sums[particle + 1] = sums[particle] + _weight(fits[draw, token], particles[particle], prior)
+            log_weights[draw] += np.log(sums[-1] / _PARTICLES / (token + concentrations[draw]))
+            offset = rng.random()
+            for child in range(_PARTICLES):
+                offspring[child] = particles[np.searchsorted(sums[1:], (child + offset) / _PARTICLES * sums[-1])]
+                _place(fits[draw, token], offspring[child], prior, rng)
+            particles, offspring = offspring, particles
+        counts[draw] = particles[rng.integers(0, _PARTICLES)]
+    return log_weights, counts

@@ -15,9 +15,8 @@ from bayesembed.inference.engine import Arrays, Engine, Generator
 from bayesembed.inference.gibbs import Gibbs
 from bayesembed.inference.priors import tabulate
 from bayesembed.models.text.topics.matching import match_topics
-from bayesembed.models.text.topics.new_texts import draw_counts
 from bayesembed.models.text.topics.program import text_of_token
-from bayesembed.models.text.topics.sweep import as_chances, draw_dirichlet
+from bayesembed.models.text.topics.sweep import as_chances, draw_categories, draw_dirichlet
 from bayesembed.models.text.topics.tokens import MOST_TOKENS, lay_out_texts
 from bayesembed.posterior.problem import Problem, flatten
 
@@ -90,7 +89,8 @@ class TopicProblem(Problem):
         if "token_topic" in draws:
             labels = order.argsort(axis=1).astype(draws["token_topic"].dtype)
             matched["token_topic"] = np.stack([new[old] for new, old in zip(labels, draws["token_topic"], strict=True)])
-        return sites | {site: x.reshape(sites[site].shape) for site, x in matched.items()}
+        named = {site: x for site, x in sites.items() if not site.endswith(("_free", "_standard"))}
+        return named | {site: x.reshape(sites[site].shape) for site, x in matched.items()}
 
     def identified(self, sites: Arrays) -> Arrays:
         return {site: x for site, x in sites.items() if x.ndim == 2}
@@ -122,8 +122,7 @@ class TopicProblem(Problem):
         if "token_topic" in draw:
             return draw["token_topic"][0]
         chances = np.pad(as_chances(draw["word_chances"][0]), ((0, 0), (0, 1)), constant_values=1)
-        sums = (draw["mixture"][0][self._text_of_token] * chances.T[self.texts.words]).cumsum(axis=1)
-        return (sums < rng.random((len(sums), 1)) * sums[:, -1:]).sum(axis=1)
+        return draw_categories(draw["mixture"][0][self._text_of_token] * chances.T[self.texts.words], rng)
 
     def draw_topics(self, values: Arrays, rng: Generator) -> Arrays:
         """Draw topics and each token's topic from the prior, given the concentrations."""
@@ -146,18 +145,22 @@ class TopicProblem(Problem):
     def distinct_texts(self, texts: pd.Series) -> tuple[NDArray[np.intp], Corpus]:
         """Each row's number among the distinct texts, and those texts."""
         numbers, distinct = pd.factorize(
-            pd.Series([tuple(text) if isinstance(text, list) else text for text in texts], dtype=object),
+            pd.Series([tuple(text) if isinstance(text, list | np.ndarray) else text for text in texts], dtype=object),
             use_na_sentinel=False,
         )
+        phrases = [word for text in distinct if isinstance(text, tuple) for word in text if " " in str(word)]
+        if phrases and not self.corpus.vocabulary.str.contains(" ").any():
+            raise DataError(
+                f"A list is read as the tokens of one text, but {phrases[0]!r} holds several words. For several texts, "
+                "give a table with a row for each to `predict` or `rank_rows`."
+            )
         return numbers, self.corpus.like([list(text) if isinstance(text, tuple) else text for text in distinct])
 
-    def place_text(self, draws: Arrays, words: NDArray[np.int32], sweeps: int) -> tuple[Floats, Floats, Generator]:
-        """`draw_counts` for a new text. Its words seed the draws, so it scores alike wherever it stands."""
+    def new_text(self, draws: Arrays, words: NDArray[np.int32]) -> tuple[NDArray[np.float32], Floats, Generator]:
+        """The arguments of `draw_counts` and `weigh_text`. The words seed them, so a text scores alike anywhere."""
         words = np.sort(words)
-        rng = np.random.default_rng(zlib.crc32(words.tobytes()))
         fits = np.ascontiguousarray(as_chances(draws["word_chances"][:, :, words]).mT)
-        counts, log_weights = draw_counts(fits, draws["topic_concentration"], sweeps, rng)
-        return counts, log_weights, rng
+        return fits, draws["topic_concentration"], np.random.default_rng(zlib.crc32(words.tobytes()))
 
     @cached_property
     def _text_of_token(self) -> NDArray[np.intp]:

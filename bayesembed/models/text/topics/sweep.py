@@ -13,7 +13,7 @@ from bayesembed.models.text.topics.tokens import Counts, Texts, count, resample_
 Step = Callable[[int, bool, Generator], None]
 
 _CONCENTRATIONS_EVERY = 10  # sweeps, as a tally of the whole vocabulary can take as long as a sweep
-_FEW_TOKENS = 2000  # up to which that costs nothing, and every sweep does it
+_FEW_TOKENS = 5000  # up to which that costs little, and every sweep does it
 _FIRST_CONCENTRATIONS = 1.0, 0.05
 _SETTLING = 50  # sweeps of the warm-up before they are learned: tokens placed at random would inflate them
 
@@ -25,6 +25,12 @@ def draw_dirichlet(concentrations: NDArray[np.floating], rng: Generator) -> NDAr
     )
     weights = np.exp(logs - logs.max(axis=-1, keepdims=True, initial=-np.inf))
     return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def draw_categories(weights: NDArray[np.floating], rng: Generator) -> NDArray[np.intp]:
+    """A column for each row, in proportion to the weights."""
+    sums = weights.cumsum(axis=1)
+    return (sums < rng.random((len(sums), 1)) * sums[:, -1:]).sum(axis=1)
 
 
 def as_chances(chances: NDArray[np.floating]) -> NDArray[np.float32]:

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.text.tpme.layout import Ints, Rows, Singles
 from bayesembed.numerics.compiling import kernel
-from bayesembed.numerics.lanes import WIDTH, exp, full, load, padded, sqrt, total
+from bayesembed.numerics.lanes import WIDTH, exp, full, load, padded, sqrt, store, total
 
 WORD_STEP = 1 / 16  # of their scale: word effects are most of a draw, and in such steps each fits in a byte
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
-_WEIGHTS /= _WEIGHTS.sum()
+_NODES = np.linspace(-4, 4, 17)  # evenly spaced, since a wide blur makes the logistic curve nearly a step
+_WEIGHTS = softmax(-(_NODES**2) / 2).astype(np.float32)
 
 
 class Draw(NamedTuple):
@@ -49,14 +50,17 @@ def take(draws: Arrays, number: int) -> Draw:
 
 
 @kernel
-def chances(draw: Draw, ownership: Singles, drafts: Drafts, shares: Singles, slots: Ints) -> NDArray[np.float64]:
+def chances(
+    draw: Draw, ownership: Singles, drafts: Drafts, shares: Singles, slots: Ints, by_topic: Singles
+) -> NDArray[np.float64]:
     """For each slot, a row of a message and a recipient. `shares` are by message and topic, padded to whole lanes.
 
+    If `by_topic` has rows, each gets the parts of a slot's chance that come from each topic.
     Novel words have effects too, known only by their prior, and those are integrated out.
     """
     values, maps, dim, features = np.zeros(len(slots)), draw.maps, draw.maps.shape[1] - 1, drafts.features
     scale, used, owned = draw.word_scalars
-    blurs = np.exp(np.outer(scale * drafts.novelty, _NODES).clip(-15, 15))
+    blurs = np.exp(np.outer(scale * drafts.novelty, _NODES).clip(-30, 30)).astype(np.float32)
     for slot in range(len(slots)):
         message, person = slots[slot, 0], slots[slot, 1]
         sender = drafts.senders[message]
@@ -76,10 +80,14 @@ def chances(draw: Draw, ownership: Singles, drafts: Drafts, shares: Singles, slo
                 gap = load(maps, (sender, axis, block)) - load(maps, (person, axis, block))
                 squared += gap * gap
             against = exp(sqrt(squared) - load(maps, (person, dim, block)) - shared)
+            part = 1 / (1 + against)
             if scale * drafts.novelty[message]:
+                part = full(0)
                 for node in range(len(_NODES)):
-                    sums += _WEIGHTS[node] * load(shares, (message, block)) / (1 + against * blurs[message, node])
-            else:
-                sums += load(shares, (message, block)) / (1 + against)
+                    part += _WEIGHTS[node] / (1 + against * blurs[message, node])
+            part *= load(shares, (message, block))
+            sums += part
+            if len(by_topic):
+                store(by_topic, (slot, block), part)
         values[slot] = min(total(sums), 1 - 2.0**-24)
     return values

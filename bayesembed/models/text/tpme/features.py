@@ -1,5 +1,6 @@
 """The words of messages as covariates of their recipients. They depend on texts and senders, never on recipients."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,26 @@ class WordFeatures:
         weights.data /= np.repeat(lengths, np.diff(weights.indptr))
         return weights, novel / lengths
 
+    def of_drafts(self, corpus: Corpus, senders: NDArray[np.integer]) -> tuple[sparse.csr_array, NDArray[np.float64]]:
+        """As `of`, but a text with no known word is missing: the mean and spread of its sender's texts stand in."""
+        weights, novelty = self.of(corpus)
+        blank = np.flatnonzero(np.diff(weights.indptr) == 0)
+        means, spreads = self._usual
+        novelty[blank] = spreads[senders[blank]]
+        chosen = sparse.csr_array((np.ones(len(blank)), (blank, senders[blank])), (len(senders), len(spreads)))
+        return weights + chosen @ means, novelty
+
     def dilution(self, weights: sparse.csr_array) -> NDArray[np.float32]:
         """For each entry, how a new message's own use of the word shrinks others' ownership, as a fitted one's has."""
-        return 1 / np.sqrt(1 + weights.data / self.totals[weights.indices])
+        return 1 / np.sqrt(1 + weights.data / self.totals[weights.indices], dtype=np.float32)
+
+    @cached_property
+    def _usual(self) -> tuple[sparse.csr_array, NDArray[np.float64]]:
+        """Each person's mean weights and their spread, as if they had also sent one text of novel words."""
+        each = 1 / (1 + self.sent.sum(axis=1))
+        means = sparse.diags_array(each) @ self.sent @ self.fitted
+        squares = each * (1 + self.sent @ self.fitted.power(2).sum(axis=1))
+        return means, np.sqrt(squares - means.power(2).sum(axis=1))
 
     def _rarity(self, texts: Any) -> Any:
         return 1 + np.log((1 + self.n_texts) / (1 + texts))

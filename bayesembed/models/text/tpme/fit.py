@@ -1,6 +1,7 @@
 """A fitted TPME's own verbs."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayesembed.data.errors import DataError
 from bayesembed.data.ids import locate
 from bayesembed.models.text.topics.fit import TopicFit
 from bayesembed.models.text.tpme.problem import TPMEProblem
+from bayesembed.models.text.tpme.statistics import assortativity
 from bayesembed.posterior import ranking
 from bayesembed.posterior.problem import flatten
 
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from bayesembed.plots.report import Section
 
 _MAPS_SHOWN = 12
-_DRAWS_FOR_TRAFFIC = 200
+_RESAMPLES = 400  # of a Bayesian bootstrap over the messages
 
 
 class TPMEFit(TopicFit):
@@ -31,18 +33,25 @@ class TPMEFit(TopicFit):
         """How far each topic's mail stays within the groups of an attribute: Newman's coefficient, from -1 to 1.
 
         `attribute` names a column of the people's table, or is a Series or dict by id. Its values are taken as
-        categories, and people without one are left out. A message counts towards a topic by its share of tokens.
+        categories, and people without one are left out. A link from a sender to a recipient counts towards the topic
+        that explains it, and `links` is their mean number. The interval also allows for how few the messages are. A
+        topic whose links lie within a single group has no coefficient.
         """
-        ranking.tail_mass(prob)
+        tail, rng = ranking.tail_mass(prob), np.random.default_rng(0)
         groups = pd.factorize(self._by_person(attribute))[0]
         if groups.max() < 1:
             raise DataError("Assortativity needs an attribute with at least two values.")
-        known, links = groups >= 0, self.data.recipients.tocoo()
-        senders = self.data.senders[links.row]
-        counted = known[senders] & known[links.col]
-        messages, ends = links.row[counted], (groups[senders[counted]], groups[links.col[counted]])
-        values = [_assortativity(shares[messages], *ends) for shares in self._token_shares()]
-        table = ranking.summarise(lambda rows: np.array(values)[:, rows], self.model.topics, len(values), prob)
+        messages, recipients = self.data.recipients.nonzero()
+        ends = np.stack([groups[self.data.senders[messages]], groups[recipients]])
+        known, n_topics = (ends >= 0).all(axis=0), self.model.topics
+        topics, ends, messages = self._link_topics[:, known], ends[:, known], messages[known]
+        values = pd.DataFrame(
+            assortativity(each, n_topics, ends, rng.standard_exponential(self.data.n_messages)[messages])
+            for each in np.resize(topics, (_RESAMPLES, len(messages)))
+        )
+        summary = values.mean(), values.std(), values.quantile(tail), values.quantile(1 - tail)
+        table = pd.concat(summary, axis=1, keys=ranking.SCORE_COLUMNS).where(values.notna().mean() >= 0.5)
+        table["links"] = np.bincount(topics.ravel(), minlength=n_topics) / len(topics)
         table.attrs = {"attribute": attribute if isinstance(attribute, str) else "the attribute", "prob": prob}
         return table.rename_axis("topic")
 
@@ -65,22 +74,21 @@ class TPMEFit(TopicFit):
             shown = shown.head(_MAPS_SHOWN)
         else:
             shown = shown.loc[locate(topics, {topic: topic for topic in shown.index}, "is not a topic of this fit")]
-        links = self.data.recipients.tocoo()
-        cells, shares = self.data.senders[links.row] * n + links.col, self._mixture_moments[0]
-        traffic = [np.bincount(cells, shares[links.row, topic], n * n).reshape(n, n) for topic in shown.index]
-        maps = [self._points.loc[topic] for topic in shown.index]
-        return plot_topic_maps(shown, maps, traffic, None if color is None else self._by_person(color), prob)
+        (messages, recipients), positions = self.data.recipients.nonzero(), flatten(self._matched)["position"]
+        cells = self.data.senders[messages] * n + recipients
+        traffic = [np.bincount(cells, (self._link_topics == t).mean(axis=0), n * n).reshape(n, n) for t in shown.index]
+        maps = [positions[:, topic] for topic in shown.index]
+        colors = None if color is None else self._by_person(color)
+        return plot_topic_maps(shown, self.data.people, maps, traffic, colors, prob)
 
     def _by_person(self, given: ByNode) -> pd.Series:
         return values_by_id(given, self.data.attributes, self.data.locate)
 
-    def _token_shares(self) -> Iterable[NDArray[np.float64]]:
-        """The share of each message's tokens in each topic, for a spread of draws."""
-        draws, rng = flatten(self._matched), np.random.default_rng(0)
-        for number in np.unique(np.linspace(0, self._n_draws - 1, _DRAWS_FOR_TRAFFIC).astype(int)):
-            draw = {site: x[number : number + 1] for site, x in draws.items()}
-            counts = self._problem.tally(self._problem.token_topics(draw, rng))
-            yield counts / counts.sum(axis=1, keepdims=True)
+    @cached_property
+    def _link_topics(self) -> NDArray[np.int16]:
+        """By draw and link."""
+        rng = np.random.default_rng(0)
+        return np.stack([self._problem.link_topics(draw, rng) for draw in self._spread_of_draws()])
 
     def _description(self) -> list[str]:
         smooth = "This engine fits the smooth form, in which recipients that follow the same token are independent."
@@ -90,11 +98,3 @@ class TPMEFit(TopicFit):
         from bayesembed.plots.report import Section
 
         return [*super()._overview(), Section("", figure=self.plot())]
-
-
-def _assortativity(weights: NDArray[np.float64], *ends: NDArray[np.intp]) -> NDArray[np.float64]:
-    """For each column of weights of links between groups. It is 0 where the links give no contrast."""
-    weights = weights / weights.sum(axis=0).clip(1e-300)
-    sent, received = (pd.DataFrame(weights).groupby(end).sum() for end in ends)
-    by_chance = (sent * received).sum().to_numpy()
-    return (weights[ends[0] == ends[1]].sum(axis=0) - by_chance) / np.maximum(1 - by_chance, 1e-9)

@@ -7,8 +7,8 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 
+from bayesembed.data.errors import require_count
 from bayesembed.data.messages import Messages
-from bayesembed.inference.engine import require_count
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import Truth, draw_scalars
 from bayesembed.models.text.topics.model import TopicModel

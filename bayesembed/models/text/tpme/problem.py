@@ -13,27 +13,32 @@ from bayesembed.data.corpus import Corpus
 from bayesembed.data.errors import DataError
 from bayesembed.data.ids import unique_labels
 from bayesembed.data.messages import Messages
+from bayesembed.data.wording import counted
 from bayesembed.inference.engine import Arrays, Generator, Target
 from bayesembed.inference.priors import tabulate
-from bayesembed.models.text.topics.new_texts import expected_shares
+from bayesembed.models.text.topics.new_texts import expected_shares, weigh_text
 from bayesembed.models.text.topics.problem import DRAW_MEMORY, Floats, TopicProblem
-from bayesembed.models.text.topics.sweep import as_chances
+from bayesembed.models.text.topics.sweep import as_chances, draw_categories
 from bayesembed.models.text.tpme.chances import Drafts, Draw, chances, take
 from bayesembed.models.text.tpme.features import WordFeatures
-from bayesembed.models.text.tpme.layout import Ints, Rows, block_sizes, lay_out
+from bayesembed.models.text.tpme.layout import Ints, Rows, Singles, block_sizes, lay_out
 from bayesembed.models.text.tpme.metric import shared_information
 from bayesembed.models.text.tpme.program import program
 from bayesembed.models.text.tpme.statistics import default_statistics
 from bayesembed.models.text.tpme.sweep import TPMESweep
 from bayesembed.numerics.alignment import align_positions
-from bayesembed.numerics.lanes import padded
+from bayesembed.numerics.lanes import padded, zeros
 from bayesembed.posterior.problem import Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer, blocks
 
 MOST_PEOPLE = 2000
 MOST_SLOTS = 10**9  # messages times people
 _MONITORED = 100
-_FEWEST_STEPS, _MOST_STEPS = 8, 32  # of a Hamiltonian move. Long ones mix better, but only small archives can afford them
+_NO_PARTS = np.zeros((0, 0), np.float32)
+_FEWEST_STEPS, _MOST_STEPS = (
+    8,
+    32,
+)  # of a Hamiltonian move. Long ones mix better, but only small archives can afford them
 
 
 class TPMEProblem(TopicProblem):
@@ -74,7 +79,7 @@ class TPMEProblem(TopicProblem):
     def describe(self) -> list[str]:
         extras = {"dyads": "pairs", "receivers": "receivers", "words": "words"}
         effects = [text for setting, text in extras.items() if getattr(self.model, setting)]
-        model = f"{self.n_topics} topics, each with a {self.model.dim}-dimensional map of the people"
+        model = f"{counted(self.n_topics, 'topic')}, each with a {self.model.dim}-dimensional map of the people"
         model += f", and effects of {' and of '.join(effects)}." if effects else "."
         return [self.data.describe(), *self.data.notes, model]
 
@@ -131,7 +136,7 @@ class TPMEProblem(TopicProblem):
                 topics, concentration = draws["word_chances"][number], draws["topic_concentration"][number]
                 topics = topics if topics.dtype == np.float32 else as_chances(topics)
                 shares = expected_shares(topics, concentration, corpus.tokens, corpus.starts)
-                values[number] = chances(take(draws, number), self.features.ownership, drafts, shares, slots)
+                values[number] = chances(take(draws, number), self.features.ownership, drafts, shares, slots, _NO_PARTS)
             return values
 
         return Scores("probability of being a recipient", of_rows)
@@ -148,7 +153,8 @@ class TPMEProblem(TopicProblem):
             corpus, log_likelihood = new.corpus.take(rows), np.empty((len(draws["level"]), len(rows)))
             counts = np.empty((*log_likelihood.shape, self.n_topics), np.float32)
             for text in range(len(rows)):
-                counts[:, text], log_likelihood[:, text], rng = self.place_text(draws, corpus.tokens_of(text), 0)
+                fits, concentrations, rng = self.new_text(draws, corpus.tokens_of(text))
+                log_likelihood[:, text], counts[:, text] = weigh_text(fits, concentrations, rng)
                 if not len(corpus.tokens_of(text)):
                     counts[:, text] = rng.multinomial(1, np.full(self.n_topics, 1 / self.n_topics), len(counts))
             drafts, received = self._drafts(new.senders[rows], corpus), new.recipients[rows].toarray() > 0
@@ -165,25 +171,37 @@ class TPMEProblem(TopicProblem):
         """New recipients for the same messages, with slots drawn afresh."""
         counts, parts = self.tally(self.token_topics(draw, rng)), []
         for rows in blocks(np.arange(self.data.n_messages), self.data.n_people):
-            weights = Rows.of(self.features.fitted[rows])
-            drafts = Drafts(self.data.senders[rows], weights, np.zeros(len(rows)), np.ones_like(weights.values))
-            chance = self._chances_of_all(take(draw, 0), drafts, counts[rows])
+            chance = self._chances_of_all(take(draw, 0), self._fitted_drafts(rows), counts[rows])
             parts.append(sparse.csr_array(rng.random(chance.shape) < chance))
         return self.data.with_recipients(sparse.vstack(parts, format="csr"))
+
+    def link_topics(self, draw: Arrays, rng: Generator) -> NDArray[np.int16]:
+        """For each recipient of each message, draw the topic of the token that they picked."""
+        counts, parts = self.tally(self.token_topics(draw, rng)), []
+        for rows in blocks(np.arange(self.data.n_messages), self.n_topics):
+            slots = np.column_stack(self.data.recipients[rows].nonzero()).astype(np.int64)
+            by_topic, drafts = zeros(len(slots), padded(self.n_topics)), self._fitted_drafts(rows)
+            chances(take(draw, 0), self.features.ownership, drafts, _as_shares(counts[rows]), slots, by_topic)
+            parts.append(draw_categories(by_topic, rng).astype(np.int16))
+        return np.concatenate(parts)
 
     def statistics(self) -> dict[str, Statistic]:
         return dict(default_statistics(self.data))
 
     def _drafts(self, senders: Ints, corpus: Corpus) -> Drafts:
-        weights, novelty = self.features.of(corpus)
+        weights, novelty = self.features.of_drafts(corpus, senders)
         return Drafts(senders, Rows.of(weights), novelty, self.features.dilution(weights))
+
+    def _fitted_drafts(self, rows: NDArray[np.integer]) -> Drafts:
+        weights = Rows.of(self.features.fitted[rows])
+        return Drafts(self.data.senders[rows], weights, np.zeros(len(rows)), np.ones_like(weights.values))
 
     def _chances_of_all(self, draw: Draw, drafts: Drafts, counts: NDArray[Any]) -> Floats:
         """By message and person, given the messages' tokens in each topic."""
-        shares = np.zeros((len(counts), padded(self.n_topics)), np.float32)
-        shares[:, : self.n_topics] = counts / counts.sum(axis=1, keepdims=True)
         slots = np.ascontiguousarray(np.indices((len(counts), self.data.n_people)).reshape(2, -1).T)
-        return chances(draw, self.features.ownership, drafts, shares, slots).reshape(len(counts), -1)
+        return chances(draw, self.features.ownership, drafts, _as_shares(counts), slots, _NO_PARTS).reshape(
+            len(counts), -1
+        )
 
     @cached_property
     def _monitored_rows(self) -> pd.DataFrame:
@@ -195,3 +213,9 @@ class TPMEProblem(TopicProblem):
         texts = [list(self.corpus.vocabulary[self.corpus.tokens_of(message)]) for message in messages]
         senders = data.people[np.tile(data.senders[messages], 2)]
         return pd.DataFrame({"sender": senders, "text": 2 * texts, "recipient": data.people[people]})
+
+
+def _as_shares(counts: NDArray[Any]) -> Singles:
+    shares = np.zeros((len(counts), padded(counts.shape[1])), np.float32)
+    shares[:, : counts.shape[1]] = counts / counts.sum(axis=1, keepdims=True)
+    return shares

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.sparse.csgraph import shortest_path
 
 from bayesembed.data.messages import Messages
@@ -65,3 +66,14 @@ def default_statistics(observed: Messages) -> dict[str, Callable[[Messages], flo
         "degree": lambda messages: pd.Series(_degrees(messages)[by_degree[places]], places + 1),
         "geodesic": geodesic,
     }
+
+
+def assortativity(
+    topics: NDArray[np.integer], n_topics: int, ends: NDArray[np.intp], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Newman's coefficient for each topic, from each link's topic, weight and two groups. NaN without a contrast."""
+    shares = weights / np.bincount(topics, weights, n_topics)[topics]
+    sent, received = (sparse.coo_array((shares, (topics, end)), (n_topics, ends.max(initial=0) + 1)) for end in ends)
+    by_chance, within = (sent * received).sum(axis=1), np.bincount(topics, shares * np.equal(*ends), n_topics)
+    has_contrast = (by_chance < 1 - 1e-9) & (sent.sum(axis=1) > 0)
+    return (within - by_chance) / np.where(has_contrast, 1 - by_chance, np.nan)
