@@ -55,7 +55,9 @@ def prior_chances(rng, full):
         x[:2] /= np.linalg.norm(x[:2], axis=1, keepdims=True)
         owned = np.sqrt(np.c_[x[0], x[1], np.zeros(3)] / x.sum(axis=0)[:, None])
         used_effect, owned_effect = 2.5 * rng.standard_t(3, (2, SAMPLES, 1, 1))
-        words = x @ (normal(3, PEOPLE, scale=(0.3, 1)) + used_effect * (owned > 0) + owned_effect * owned)
+        echo = x @ (used_effect * (owned > 0) + owned_effect * owned)
+        echo -= np.average(echo, axis=2, weights=np.broadcast_to(1 - np.eye(PEOPLE)[SENDERS], echo.shape))[..., None]
+        words = x @ normal(3, PEOPLE, scale=(0.3, 1)) + echo
         logit += normal(1, len(WORD), PEOPLE) + (pair[:, SENDERS] + words)[:, :, None]
     return np.ascontiguousarray(expit(logit.clip(-30, 30)).transpose(1, 3, 2, 0)), level
 

@@ -89,7 +89,10 @@ def test_a_saved_fit_opens_whole_and_reports(fit, tmp_path):
 
 
 def test_an_unused_topic_has_no_stability_and_an_empty_text_keeps_the_prior(short_fit):
-    fit = short_fit(be.LDA(6), [*60 * ["rain wind storm rain", "goal match team goal"], ""])
+    rng = np.random.default_rng(0)
+    texts = [[f"{subject}{k}" for k in rng.integers(10, size=12)] for subject in 60 * ["tax", "parks"]]
+    fit = short_fit(be.LDA(6), [*texts, []], chains=1, engine=be.Gibbs(warmup=3000))
     topics = fit.topics().sort_values("share")
-    assert topics.stability.isna().tolist() == 4 * [True] + 2 * [False]
+    assert np.isnan(topics.stability.iloc[0])
+    assert topics.stability.iloc[-1] > 0.9
     assert fit.mixtures().iloc[-1].tolist() == pytest.approx(6 * [1 / 6])

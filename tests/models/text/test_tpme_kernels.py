@@ -94,8 +94,9 @@ def test_true_scores_follow_the_models_formula_and_average_over_novel_words():
     base = x["level"] + x["intercept"][0] + x["receiver"][0, person] + x["pair"][sender, person]
     base -= np.linalg.norm(x["position"][0, sender] - x["position"][0, person])
     used = features.fitted[:, [commonest]].toarray().ravel()
-    owned = np.sqrt(used[messages.senders == person].sum() / (used.sum() + 1))  # the new message weighs 1
-    direct = x["word_effect"][commonest, person] + x["used_word_effect"] + x["owned_word_effect"] * owned
+    owned = np.sqrt(np.bincount(messages.senders, used, 19) / (used.sum() + 1))  # the new message weighs 1
+    echo = x["used_word_effect"] * (owned > 0) + x["owned_word_effect"] * owned
+    direct = x["word_effect"][commonest, person] + echo[person] - np.delete(echo, sender).mean()
     blurred = expit(base + x["word_scale"] * np.random.default_rng(0).normal(size=10**6)).mean()
     scores = truth.score(pd.DataFrame({"sender": sender, "text": [word, "novelty"], "recipient": person}))
     assert scores == pytest.approx([expit(base + direct), blurred], rel=0.01 + WORD_STEP * x["word_scale"])

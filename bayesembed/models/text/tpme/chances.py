@@ -28,8 +28,9 @@ class Drafts(NamedTuple):
 
     senders: Ints
     features: Rows
-    novelty: NDArray[np.float64]  # see `WordFeatures`, for this and the next
+    novelty: NDArray[np.float64]  # see `WordFeatures`, for this and the rest
     dilution: Singles
+    mean_echoes: Singles
 
 
 def in_steps(word_effect: NDArray[np.floating], scale: float) -> NDArray[np.int8]:
@@ -67,6 +68,7 @@ def chances(
         if person == sender:
             continue
         shared = draw.pair[sender, person] if len(draw.pair) else 0.0
+        shared -= used * drafts.mean_echoes[message, 0] + owned * drafts.mean_echoes[message, 1]
         for entry in range(features.starts[message], features.starts[message + 1]):
             word = features.columns[entry]
             effect = used * (ownership[word, person] > 0) + owned * ownership[word, person] * drafts.dilution[entry]

@@ -10,6 +10,8 @@ from scipy import sparse
 from bayesembed.data.corpus import Corpus
 from bayesembed.data.messages import Messages
 
+Singles = NDArray[np.float32]
+
 
 class WordFeatures:
     """Tf-idf weights, scaled to unit length. When they are not `wanted`, there are no words.
@@ -26,6 +28,8 @@ class WordFeatures:
         used = (self.sent @ self.fitted).T.toarray(order="C")
         self.totals = used.sum(axis=1).clip(1e-30)
         self.ownership = np.sqrt(used / self.totals[:, None])
+        self._echo_sums = np.count_nonzero(self.ownership, axis=1), self.ownership.sum(axis=1)
+        self.fitted_echoes = self.mean_echoes(self.fitted, messages.senders)
 
     def of(self, corpus: Corpus) -> tuple[sparse.csr_array, NDArray[np.float64]]:
         """The weights of the known words, and the joint length of the novel ones, each as rare as any word can be."""
@@ -45,7 +49,15 @@ class WordFeatures:
         chosen = sparse.csr_array((np.ones(len(blank)), (blank, senders[blank])), (len(senders), len(spreads)))
         return weights + chosen @ means, novelty
 
-    def dilution(self, weights: sparse.csr_array) -> NDArray[np.float32]:
+    def mean_echoes(self, weights: sparse.csr_array, senders: NDArray[np.integer], dilution: Any = 1) -> Singles:
+        """For each message, how far the average person but its sender has used its words, and owns them."""
+        entries = weights.tocoo()
+        senders_own, (users, owned) = self.ownership[entries.col, senders[entries.row]], self._echo_sums
+        by_others = users[entries.col] - (senders_own > 0), (owned[entries.col] - senders_own) * dilution
+        sums = np.column_stack([np.bincount(entries.row, entries.data * x, len(senders)) for x in by_others])
+        return (sums / (self.ownership.shape[1] - 1)).astype(np.float32)
+
+    def dilution(self, weights: sparse.csr_array) -> Singles:
         """For each entry, how a new message's own use of the word shrinks others' ownership, as a fitted one's has."""
         return 1 / np.sqrt(1 + weights.data / self.totals[weights.indices], dtype=np.float32)
 

@@ -111,10 +111,10 @@ def log_likelihood(layout: Layout, shares: Rows, at: Unknowns, slopes: Unknowns,
         clear(by_affinity)
         signs[sender] = 0
         for place in range(layout.sent.starts[sender], layout.sent.starts[sender + 1]):
-            message, logs = layout.sent.columns[place], full(0)
+            message, logs, by_message = layout.sent.columns[place], full(0), full(0)
             first, n_shares = shares.starts[message], shares.starts[message + 1] - shares.starts[message]
             entries = range(np.uint64(features.starts[message]), np.uint64(features.starts[message + 1]))
-            fill_word_odds(layout, at.effects, message, word_odds)
+            fill_word_odds(layout, at, message, word_odds)
             mark_recipients(layout, message, signs, 1)
             for start in range(0, width, WIDTH):
                 factor, sign, likelihood, sums = load(word_odds, (start,)), load(signs, (start,)), full(0), full(0)
@@ -131,10 +131,13 @@ def log_likelihood(layout: Layout, shares: Rows, at: Unknowns, slopes: Unknowns,
                     sums += slope
                 for entry in entries:
                     add(slopes.effects, (first_word + features.columns[entry], start), features.values[entry] * sums)
+                by_message += sums
                 if measuring:
                     logs += magnitude(sign) * log(likelihood)
             mark_recipients(layout, message, signs, -1)
             value += total(logs)
+            slopes.scalars[USED] -= layout.mean_echoes[message, 0] * total(by_message)
+            slopes.scalars[OWNED] -= layout.mean_echoes[message, 1] * total(by_message)
         signs[sender] = -1
         _pass_back(layout, at, sender, by_affinity, slopes)
     _pass_back_echoes(layout, slopes)

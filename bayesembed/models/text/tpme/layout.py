@@ -48,6 +48,7 @@ class Layout(NamedTuple):
     recipients: Rows  # of each message
     features: Rows  # the weighted words of each message
     ownership: Singles  # word, person: see `WordFeatures`
+    mean_echoes: Singles  # message, used or owned: likewise
 
 
 def rows_of(layout: Layout, kind: str) -> slice:
@@ -82,4 +83,5 @@ def lay_out(model: Any, messages: Messages, features: WordFeatures) -> Layout:
         recipients=Rows.of(messages.recipients),
         features=Rows.of(features.fitted),
         ownership=ownership,
+        mean_echoes=features.fitted_echoes,
     )

@@ -76,12 +76,13 @@ def add_echoes(layout: Layout, at: Unknowns) -> None:
 
 
 @borrowing
-def fill_word_odds(layout: Layout, effects: Singles, message: int, odds: Singles) -> None:
+def fill_word_odds(layout: Layout, at: Unknowns, message: int, odds: Singles) -> None:
     features, first = layout.features, layout.blocks[WORD]
+    centre = at.scalars[USED] * layout.mean_echoes[message, 0] + at.scalars[OWNED] * layout.mean_echoes[message, 1]
     for start in range(0, len(odds), WIDTH):
-        sums = full(0)
+        sums = full(-centre)
         for entry in range(np.uint64(features.starts[message]), np.uint64(features.starts[message + 1])):
-            sums += features.values[entry] * load(effects, (first + features.columns[entry], start))
+            sums += features.values[entry] * load(at.effects, (first + features.columns[entry], start))
         store(odds, (start,), exp(sums))
 
 

@@ -190,11 +190,13 @@ class TPMEProblem(TopicProblem):
 
     def _drafts(self, senders: Ints, corpus: Corpus) -> Drafts:
         weights, novelty = self.features.of_drafts(corpus, senders)
-        return Drafts(senders, Rows.of(weights), novelty, self.features.dilution(weights))
+        dilution = self.features.dilution(weights)
+        echoes = self.features.mean_echoes(weights, senders, dilution)
+        return Drafts(senders, Rows.of(weights), novelty, dilution, echoes)
 
     def _fitted_drafts(self, rows: NDArray[np.integer]) -> Drafts:
-        weights = Rows.of(self.features.fitted[rows])
-        return Drafts(self.data.senders[rows], weights, np.zeros(len(rows)), np.ones_like(weights.values))
+        weights, echoes = Rows.of(self.features.fitted[rows]), self.features.fitted_echoes[rows]
+        return Drafts(self.data.senders[rows], weights, np.zeros(len(rows)), np.ones_like(weights.values), echoes)
 
     def _chances_of_all(self, draw: Draw, drafts: Drafts, counts: NDArray[Any]) -> Floats:
         """By message and person, given the messages' tokens in each topic."""

@@ -47,8 +47,9 @@ def affinities(drawn: dict[str, Any], messages: Messages, features: WordFeatures
     if "word_effect" not in drawn:
         return values
     weights, own = features.fitted, drawn["word_effect"]
-    direct = drawn["used_word_effect"] * (weights @ (features.ownership > 0))
-    direct += drawn["owned_word_effect"] * (weights @ features.ownership) + weights[:, : len(own)].toarray() @ own
+    direct = weights[:, : len(own)].toarray() @ own
+    for column, (kind, echo) in enumerate([("used", features.ownership > 0), ("owned", features.ownership)]):
+        direct += drawn[f"{kind}_word_effect"] * (weights @ echo - features.fitted_echoes[:, [column]])
     return values + direct[:, None]
 
 

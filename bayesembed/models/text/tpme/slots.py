@@ -51,7 +51,7 @@ def resample_with_slots(layout: Layout, at: Unknowns, texts: Texts, counts: Coun
             by_person[:, : layout.n_topics] = by_topic[: layout.n_topics].T
         for message in messages:
             first, stop = texts.starts[message], texts.starts[message + 1]
-            fill_word_odds(layout, at.effects, message, word_odds)
+            fill_word_odds(layout, at, message, word_odds)
             mark_recipients(layout, message, signs, 1)
             for start in range(0, people, WIDTH):
                 store(tosses, (0, start), minimum(uniform(rng) * (stop - first), stop - first - 0.5))
