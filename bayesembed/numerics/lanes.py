@@ -168,6 +168,19 @@ def store(_: Any, array: Any, index: Any, x: Any) -> Any:
 
 
 @_intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring into the cache the lanes that `load` would read."""
+
+    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_pointer(context, builder, signature, values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *3 * [cgutils.int32_t]])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, keeping it near, as data
+
+    return types.void(array, index), codegen
+
+
+@_intrinsic
 def lane(_: Any, x: Any, number: Any) -> Any:
     """One of the sixteen numbers."""
     return types.float32(_LANES, types.int32), lambda _, builder, __, values: builder.extract_element(*values)

@@ -19,6 +19,7 @@ from bayesembed.numerics.lanes import (
     full,
     load,
     padded,
+    prefetch,
     running_total,
     store,
     total,
@@ -30,6 +31,7 @@ Singles = NDArray[np.float32]
 
 MOST_TOKENS = 2**24
 NO_WORD = -1
+_AHEAD = 4  # tokens: by then a rare word's counts have come from memory
 
 
 class Texts(NamedTuple):
@@ -154,12 +156,14 @@ def resample_text(texts: Texts, counts: Counts, text: int, pulls: Singles | None
     for place in range(np.uint64(stop - first)):  # unsigned indices spare numba's test for negative ones
         index = np.uint64(first) + place
         word, topic = np.uint32(texts.words[index]), np.uint16(counts.topics[index])
+        coming = np.uint32(texts.words[min(index + np.uint64(_AHEAD), np.uint64(stop - 1))])
         own = (rows[IN_TEXT, topic] - one + rows[PRIOR, topic]) * (counts.by_word[word, topic] - one + each)
         own /= rows[TOTAL, topic] - one + every
         if pulls is not None:
             own *= pulls[place, topic]
         sums = full(0)
         for block in range(0, width_of(counts), WIDTH):
+            prefetch(counts.by_word, (coming, block))
             weights = (load(counts.by_word, (word, block)) + each) * (1 - _mark(counts, np.int64(topic), block))
             if pulls is not None:
                 weights *= load(pulls, (place, block))
