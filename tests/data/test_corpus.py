@@ -222,7 +222,7 @@ def test_bad_input_is_named_but_never_quoted(source, options, message):
 
 
 def test_novel_words_are_counted_unless_rare_words_are_pruned():
-    texts, new = ["the red fox", "red owl"], ["the hare red hare with", "fox"]
+    texts, new = ["the red fox", "red owl"], ["the badger red badger with", "fox"]
     corpus = Corpus.from_dataset(Corpus(texts, stop_words=["the"]).to_dataset())
     assert corpus.like(new).novel.tolist() == [2, 0]
     assert corpus.like(new).take([1, 0]).novel.tolist() == [0, 2]
