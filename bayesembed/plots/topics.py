@@ -79,8 +79,10 @@ def plot_topic_maps(
     if not maps:
         raise ValueError("There are no topics to plot.")
     rows = math.ceil(len(maps) / columns)
-    figure = look.new_figure(max(2.7 * columns, 6) + (color is not None), 3 * rows + 0.5, "A map for each topic")
-    marks, named, grid = Marks.of(len(names), color, None), [], figure.add_gridspec(rows, columns)
+    marks = Marks.of(len(names), color, None)
+    height = max(3 * rows + 0.5, 1.7 + 0.2 * len(marks.color_key))
+    figure = look.new_figure(max(2.7 * columns, 6) + (color is not None), height, "A map for each topic")
+    grid, named = figure.add_gridspec(rows, columns), []
     for place, (topic, about) in enumerate(topics.iterrows()):
         ax = figure.add_subplot(grid[divmod(place, columns)])
         heading = f"{topic}: {about['share']:.0%} of tokens"
