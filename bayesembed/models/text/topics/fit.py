@@ -28,9 +28,7 @@ class TopicFit(Fit):
 
     def topics(self, words: int = 10) -> pd.DataFrame:
         """Each topic's likeliest `words`, its `share` of the tokens, and its `stability` across chains, from 0 to 1."""
-        corpus, rng = self._problem.corpus, np.random.default_rng(0)
-        assigned = (self._problem.token_topics(draw, rng) for draw in self._spread_of_draws())
-        tokens = np.mean([np.bincount(topics, minlength=self.model.topics) for topics in assigned], axis=0)
+        corpus, tokens = self._problem.corpus, self._mean_tokens
         # Chains agree on a topic that is mostly prior, but they have found nothing.
         found = tokens >= 1 + corpus.n_words * self._matched["word_concentration"].mean()
         columns = {
@@ -65,6 +63,12 @@ class TopicFit(Fit):
     @cached_property
     def _mean_chances(self) -> NDArray[np.float64]:
         return self._matched["word_chances"].mean(axis=(0, 1), dtype=float)
+
+    @cached_property
+    def _mean_tokens(self) -> NDArray[np.float64]:
+        rng = np.random.default_rng(0)
+        assigned = (self._problem.token_topics(draw, rng) for draw in self._spread_of_draws())
+        return np.mean([np.bincount(topics, minlength=self.model.topics) for topics in assigned], axis=0)
 
     def _spread_of_draws(self) -> Iterator[Arrays]:
         """Evenly spaced draws with matched topics, each as a stack of one."""

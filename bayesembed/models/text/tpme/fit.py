@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import cycle, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -47,7 +48,7 @@ class TPMEFit(TopicFit):
         topics, ends, messages = self._link_topics[:, known], ends[:, known], messages[known]
         values = pd.DataFrame(
             assortativity(each, n_topics, ends, rng.standard_exponential(self.data.n_messages)[messages])
-            for each in np.resize(topics, (_RESAMPLES, len(messages)))
+            for each in islice(cycle(topics), _RESAMPLES)
         )
         summary = values.mean(), values.std(), values.quantile(tail), values.quantile(1 - tail)
         table = pd.concat(summary, axis=1, keys=ranking.SCORE_COLUMNS).where(values.notna().mean() >= 0.5)

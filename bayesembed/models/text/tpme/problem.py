@@ -35,10 +35,8 @@ MOST_PEOPLE = 2000
 MOST_SLOTS = 10**9  # messages times people
 _MONITORED = 100
 _NO_PARTS = np.zeros((0, 0), np.float32)
-_FEWEST_STEPS, _MOST_STEPS = (
-    8,
-    32,
-)  # of a Hamiltonian move. Long ones mix better, but only small archives can afford them
+# Long Hamiltonian moves mix better, but only small archives can afford them.
+_FEWEST_STEPS, _MOST_STEPS = 8, 32
 
 
 class TPMEProblem(TopicProblem):
@@ -201,9 +199,8 @@ class TPMEProblem(TopicProblem):
     def _chances_of_all(self, draw: Draw, drafts: Drafts, counts: NDArray[Any]) -> Floats:
         """By message and person, given the messages' tokens in each topic."""
         slots = np.ascontiguousarray(np.indices((len(counts), self.data.n_people)).reshape(2, -1).T)
-        return chances(draw, self.features.ownership, drafts, _as_shares(counts), slots, _NO_PARTS).reshape(
-            len(counts), -1
-        )
+        values = chances(draw, self.features.ownership, drafts, _as_shares(counts), slots, _NO_PARTS)
+        return values.reshape(len(counts), -1)
 
     @cached_property
     def _monitored_rows(self) -> pd.DataFrame:
