@@ -1,0 +1,1 @@
+"""Kernel embeddings of distributions: densities of tables, two-sample questions, matching and sketches."""
