@@ -37,7 +37,7 @@ class Problem(ABC):
     `describe` and `to_dataset` are required: each other piece adds verbs to the fit.
     """
 
-    fields: ClassVar[tuple[str, ...]] = ()
+    fields: tuple[Any, ...] = ()
     optional_fields: ClassVar[tuple[str, ...]] = ()  # which a query may give, but which are never ranked
     model: Any
     data: Any
