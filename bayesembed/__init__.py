@@ -31,6 +31,7 @@ _HOMES = {
     "SVI": "inference.svi",
     "StateSpace": "models.dynamics.state_space.model",
     "TPME": "models.text.tpme.model",
+    "Table": "data.table",
     "TimeSeries": "data.time_series",
     "load": "models.loading",
 }
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from bayesembed.data.errors import DataError as DataError
     from bayesembed.data.messages import Messages as Messages
     from bayesembed.data.network import Network as Network
+    from bayesembed.data.table import Table as Table
     from bayesembed.data.time_series import TimeSeries as TimeSeries
     from bayesembed.inference.bootstrap import Bootstrap as Bootstrap
     from bayesembed.inference.gibbs import Gibbs as Gibbs

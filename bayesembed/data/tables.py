@@ -1,4 +1,4 @@
-"""Find and clean the columns of a table of pairs."""
+"""Find and clean the columns of a table."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.ids import as_list
+from bayesembed.data.typed_json import as_python
 from bayesembed.data.wording import listed
 
 
@@ -112,6 +113,33 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
     return np.where(blanks(column), np.nan, [_as_number(value) for value in as_list(column)])
+
+
+def as_matrix(source: Any, role: str, unit: str, remedy: str) -> np.ndarray:
+    """Copy a DataFrame or an array, which has a row for each `unit`, into a matrix of floats. NaN marks a gap."""
+    if not isinstance(source, pd.DataFrame):
+        try:
+            array = np.ma.asarray(source) if np.ma.isMaskedArray(source) else np.asarray(source)
+        except ValueError:
+            raise DataError(f"The rows of the {role} differ in length. Mark what is missing with NaN.") from None
+        if array.ndim not in (1, 2):
+            given = f"an array of shape {array.shape}" if array.ndim else f"one {type(source).__name__}"
+            raise DataError(f"Give the {role} as a table or an array with a row for each {unit}, not as {given}.")
+        if array.dtype.kind in "biuf":
+            values = np.ma.filled(array.astype(float, order="C"), np.nan)
+            if not np.isinf(values).any():
+                return values[:, None] if values.ndim == 1 else values
+        # In a list, one cell of text makes NumPy write all the others as text too.
+        source = pd.DataFrame(np.asarray(source, dtype=object) if array.dtype.kind == "U" else array)
+    values = np.empty(source.shape)
+    for place, (name, column) in enumerate(source.items()):
+        values[:, place] = np.where(column.isna(), np.nan, np.inf) if column.dtype.kind in "mM" else as_numbers(column)
+        if len(bad := np.flatnonzero(np.isinf(values[:, place]))):
+            raise DataError(
+                f"Column {name!r} of the {role} holds {as_python(column.iloc[bad[0]])!r} in row "
+                f"{source.index[bad[0]]}, which is no finite number. Mark a missing value with NaN, and {remedy}."
+            )
+    return values
 
 
 def holds_numbers(column: pd.Series) -> bool:

@@ -15,6 +15,7 @@ from bayesembed.data.ids import as_index, decode_ids, encode_ids
 from bayesembed.data.wording import counted, listed
 
 Floats = NDArray[np.float64]
+_REMEDY = "make a column of times the index"
 
 
 class TimeSeries:
@@ -46,7 +47,7 @@ class TimeSeries:
         elif time is not None or by_name:
             raise DataError("Only a DataFrame has columns for `time` or `controls` to name.")
 
-        self.values = _as_matrix(source, "series")
+        self.values = tables.as_matrix(source, "series", "step", _REMEDY)
         if not self.values.size:
             raise DataError("The data are empty. Give a row for each step, and a column for each series.")
         rows, columns = self.values.shape
@@ -187,34 +188,8 @@ class TimeSeries:
         return pd.Series(self.times).diff().median()
 
 
-def _as_matrix(source: Any, role: str) -> Floats:
-    if not isinstance(source, pd.DataFrame):
-        try:
-            array = np.ma.asarray(source) if np.ma.isMaskedArray(source) else np.asarray(source)
-        except ValueError:
-            raise DataError(f"The rows of the {role} differ in length. Mark what is missing with NaN.") from None
-        if array.ndim not in (1, 2):
-            given = f"an array of shape {array.shape}" if array.ndim else f"one {type(source).__name__}"
-            raise DataError(f"Give the {role} as a table or an array with a row for each step, not as {given}.")
-        if array.dtype.kind in "biuf":
-            values = np.ma.filled(array.astype(float, order="C"), np.nan)
-            if not np.isinf(values).any():
-                return values[:, None] if values.ndim == 1 else values
-        source = pd.DataFrame(array)
-    values = np.empty(source.shape)
-    for place, (name, column) in enumerate(source.items()):
-        values[:, place] = np.inf if column.dtype.kind in "mM" else tables.as_numbers(column)
-        if len(bad := np.flatnonzero(np.isinf(values[:, place]))):
-            raise DataError(
-                f"Column {name!r} of the {role} holds {typed_json.as_python(column.iloc[bad[0]])!r} in row "
-                f"{source.index[bad[0]]}, which is no finite number. Mark a missing value with NaN, and make a column "
-                "of times the index."
-            )
-    return values
-
-
 def _as_controls(controls: Any, rows: int) -> Floats:
-    values = _as_matrix(controls, "controls")
+    values = tables.as_matrix(controls, "controls", "step", _REMEDY)
     if len(values) != rows:
         raise DataError(f"There are {counted(rows, 'step')}, but the controls have {counted(len(values), 'row')}.")
     if len(unknown := np.argwhere(np.isnan(values))):

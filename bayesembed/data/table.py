@@ -1,0 +1,150 @@
+"""Rows of numbers, with gaps."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from bayesembed.data import tables, typed_json
+from bayesembed.data.errors import DataError
+from bayesembed.data.ids import as_index, decode_ids, encode_ids
+from bayesembed.data.wording import counted, listed
+
+Floats = NDArray[np.float64]
+_REMEDY = "drop a column of text or dates, make it the index, or code it as numbers"
+
+
+class Table:
+    """Rows of numbers. NaN marks what is missing.
+
+    Args:
+        source: a DataFrame or Series, an array, a list of rows, a dict of columns, or another Table.
+    """
+
+    values: Floats
+    names: pd.Index
+    index: pd.Index
+    notes: tuple[str, ...]
+
+    def __init__(self, source: Any) -> None:
+        frame, self.notes = _as_frame(source)
+        self.values, self.names, self.index = _numbers(frame), _own(frame.columns), frame.index.copy()
+        if not self.values.size:
+            raise DataError("The table is empty. Give a row for each case, and a column for each number measured.")
+        if not self.names.is_unique:
+            repeated = self.names[self.names.duplicated()].tolist()[0]
+            raise DataError(f"Several columns are named {repeated!r}. Rename or drop all but one.")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.values, dtype)
+
+    def __repr__(self) -> str:
+        return "\n- ".join([f"Table: {self.describe()}", *self.notes])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.values, self.index, self.names, copy=True)
+
+    def describe(self) -> str:
+        text = f"{counted(len(self), 'row')} of {counted(len(self.names), 'column')}."
+        if missing := int(np.isnan(self.values).sum()):
+            text += f" Of {counted(self.values.size, 'value')}, {missing:,} missing."
+        return text
+
+    def aligned(self, source: Any) -> Self:
+        """New rows, perhaps none, with these columns in this order. Names match where both have them, else places."""
+        frame, notes = _as_frame(source)
+        width = len(self.names)
+        if width > 1 and frame.shape[1] == 1 and _is_flat(source):
+            frame = frame.T  # one row, as `array[0]` or `table.iloc[0]` gives it
+        if frame.shape == (0, 0):
+            frame = pd.DataFrame(columns=self.names)
+        places = {name: place for place, name in enumerate(frame.columns)}
+        by_place = _is_unnamed(frame.columns) or (_is_unnamed(self.names) and not places.keys() >= set(self.names))
+        if not by_place:
+            found = [tables.find_name(name, frame.columns) for name in self.names]
+            if None in found:
+                absent = self.names.tolist()[found.index(None)]
+                raise DataError(
+                    f"The new rows have no column {absent!r} among [{listed(frame.columns, 20)}]. "
+                    "Add it, with NaN if it was not measured."
+                )
+            frame = frame.iloc[:, [places[name] for name in found]]
+        elif frame.shape[1] != width:
+            raise DataError(
+                f"The new rows have {counted(frame.shape[1], 'column')}. Give {width:,}: {listed(self.names, 20)}."
+            )
+        rows = copy.copy(self)
+        rows.values, rows.index, rows.notes = _numbers(frame), frame.index.copy(), notes
+        return rows
+
+    def with_values(self, values: ArrayLike) -> Self:
+        """These columns with other numbers. Another count of rows is numbered from zero."""
+        other = copy.copy(self)
+        other.values, other.notes = np.array(values, dtype=np.float64, order="C"), ()
+        if other.values.shape[1:] != self.values.shape[1:]:
+            raise DataError(f"Give {counted(len(self.names), 'column')}, not an array of shape {other.values.shape}.")
+        other.index = self.index if len(other) == len(self) else pd.RangeIndex(len(other))
+        return other
+
+    def to_dataset(self) -> Any:
+        import xarray as xr
+
+        index = self.index
+        ids = {"range": [index.start, index.stop, index.step]} if isinstance(index, pd.RangeIndex) else index.tolist()
+        about = typed_json.dumps([ids, list(index.names), self.notes])
+        attrs = {"names": encode_ids(self.names), "about": about}
+        return xr.Dataset({"values": (("row", "column"), self.values)}, attrs=attrs)
+
+    @classmethod
+    def from_dataset(cls, dataset: Any) -> Self:
+        ids, levels, notes = typed_json.loads(dataset.attrs["about"])
+        if isinstance(ids, dict):
+            index = pd.RangeIndex(*ids["range"], name=levels[0])
+        elif len(levels) > 1:
+            index = pd.MultiIndex.from_tuples(ids, names=levels)
+        else:
+            is_time = all(isinstance(value, pd.Timestamp | pd.Timedelta | pd.Period) for value in ids)
+            index = (pd.Index(ids) if is_time else as_index(ids)).rename(levels[0])
+        table = cls(pd.DataFrame(dataset["values"].to_numpy(), index, as_index(decode_ids(dataset.attrs["names"]))))
+        table.notes = notes
+        return table
+
+
+def _as_frame(source: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """The source with its labels, and notes on how it was read."""
+    if isinstance(source, Table):
+        return pd.DataFrame(source.values, source.index, source.names, copy=False), source.notes
+    if hasattr(type(source), "to_pandas"):  # polars, Arrow and xarray
+        source = source.to_pandas()
+    if isinstance(source, pd.Series):
+        return source.to_frame(), ()
+    if isinstance(source, dict) and not any(map(pd.api.types.is_list_like, source.values())):
+        source = [source]  # one row
+    is_records = isinstance(source, list) and all(isinstance(row, dict) for row in source)
+    if is_records or isinstance(source, pd.DataFrame | dict):
+        return tables.as_frame(source, "a table"), ()
+    if isinstance(source, np.ndarray) and source.dtype.names:
+        return pd.DataFrame(source), ()
+    return pd.DataFrame(_numbers(source), copy=False), ()
+
+
+def _numbers(source: Any) -> Floats:
+    return tables.as_matrix(source, "data", "case", _REMEDY)
+
+
+def _own(names: pd.Index) -> pd.Index:
+    return names.copy() if isinstance(names, pd.RangeIndex) else as_index(names)
+
+
+def _is_unnamed(names: pd.Index) -> bool:
+    return names.equals(pd.RangeIndex(len(names)))
+
+
+def _is_flat(source: Any) -> bool:
+    return isinstance(source, list | tuple | np.ndarray | pd.Series) and np.ndim(source) == 1

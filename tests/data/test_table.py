@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+import bayesembed as be
+
+ROWS = [[1.0, 2.5], [0.0, np.nan], [1.0, -4.0]]
+FRAME = pd.DataFrame(ROWS, ["ash", "elm", "oak"], ["Tall", "girth"])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        FRAME,
+        ROWS,
+        np.float32(ROWS),
+        np.ma.masked_equal(np.nan_to_num(ROWS, nan=9), 9),
+        [(True, "2.5"), (False, None), (True, " -4 ")],
+        {"a": [True, False, True], "b": pd.array([2.5, None, -4], "Float64")},
+        {"a": pd.array([1, 0, 1], "Int8"), "b": pd.Categorical(["2.5", "", "-4e0"])},
+        [{"a": 1, "b": 2.5}, {"a": 0}, {"b": -4, "a": 1}],
+        FRAME.to_records(index=False),
+        be.Table(FRAME),
+    ],
+)
+def test_every_source_gives_the_same_numbers(source):
+    table = be.Table(source)
+    np.testing.assert_array_equal(table, ROWS, strict=True)
+    assert repr(table) == "Table: 3 rows of 2 columns. Of 6 values, 1 missing."
+
+
+def test_labels_are_kept_and_numbers_are_copied():
+    pd.testing.assert_frame_equal(be.Table(FRAME).table, FRAME)
+    pd.testing.assert_frame_equal(be.Table(FRAME["girth"]).table, FRAME[["girth"]])
+    array, table = np.ones(3), be.Table(FRAME)
+    assert be.Table(array).values.shape == (3, 1)
+    assert not np.shares_memory(be.Table(array).values, array)
+    assert not np.shares_memory(be.Table(table).values, table.values)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (FRAME.assign(kind=["1", "x", "y"]), "Column 'kind' .* 'x' in row elm.* drop a column of text"),
+        (FRAME.assign(day=pd.date_range("2020", periods=3)), "Column 'day' .* in row ash"),
+        (np.array([[1, 2], [3, -np.inf]]), "Column 1 .* -inf in row 1"),
+        (FRAME.set_axis(["a", "a"], axis=1), "Several columns are named 'a'"),
+        ([[1, 2], [3]], "differ in length"),
+        ({"a": [1, 2], "b": [3]}, "all of one length"),
+        (np.zeros((2, 2, 2)), r"shape \(2, 2, 2\)"),
+        (None, "one NoneType"),
+        (FRAME[:0], "empty"),
+        ([], "empty"),
+    ],
+)
+def test_bad_input_is_refused(source, message):
+    with pytest.raises(be.DataError, match=message):
+        be.Table(source)
+
+
+def test_new_rows_are_matched_by_name_or_by_place():
+    table = be.Table(FRAME)
+    shuffled = FRAME.assign(kind="tree").rename(columns={"Tall": " tall"}).iloc[:, ::-1]
+    pd.testing.assert_frame_equal(table.aligned(shuffled).table, FRAME)
+    for unnamed in (ROWS, be.Table(ROWS)):
+        pd.testing.assert_frame_equal(table.aligned(unnamed).table, FRAME.reset_index(drop=True))
+    np.testing.assert_array_equal(be.Table(ROWS).aligned(FRAME), ROWS)
+    for row in (ROWS[0], shuffled.iloc[0], {"girth": 2.5, "Tall": 1}):
+        np.testing.assert_array_equal(table.aligned(row), ROWS[:1])
+    for nothing in (FRAME[:0], [], np.zeros((0, 2))):
+        assert table.aligned(nothing).values.shape == (0, 2)
+    with pytest.raises(be.DataError, match="no column 'girth'"):
+        table.aligned(FRAME[["Tall"]])
+    with pytest.raises(be.DataError, match=r"have 3 columns\. Give 2"):
+        table.aligned(np.zeros((4, 3)))
+
+
+def test_other_values_keep_the_labels_that_still_apply():
+    table = be.Table(FRAME)
+    pd.testing.assert_frame_equal(table.with_values(2 * table.values).table, 2 * FRAME)
+    assert table.with_values(np.zeros((5, 2))).index.equals(pd.RangeIndex(5))
+    with pytest.raises(be.DataError, match="Give 2 columns"):
+        table.with_values(np.zeros(3))
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(arrays(float, array_shapes(min_dims=2, max_dims=2), elements=st.floats(allow_infinity=False)), st.data())
+def test_storage_keeps_numbers_and_labels(values, data):
+    rows, columns = values.shape
+    indexes = [
+        pd.RangeIndex(3, 3 + 2 * rows, 2, name="case"),
+        pd.Index([7, "7", (1, 2), 7, None, 0.5][:rows], dtype=object),
+        pd.date_range("2020", periods=rows, tz="Europe/Oslo"),
+        pd.MultiIndex.from_product([["a"], range(rows)], names=["group", "case"]),
+    ]
+    names = pd.Index(["a", 1, "1", (2, 3), 0.5, "b"][:columns], dtype=object)
+    table = be.Table(pd.DataFrame(values, data.draw(st.sampled_from(indexes)), names))
+    back = be.Table.from_dataset(table.to_dataset())
+    np.testing.assert_array_equal(back, values)
+    assert (back.names.tolist(), back.index.tolist()) == (names.tolist(), table.index.tolist())
+    assert (back.index.names, type(back.index)) == (table.index.names, type(table.index))
+
+
+def test_numbered_rows_are_stored_as_a_range():
+    assert len(be.Table(np.zeros(10**6)).to_dataset().attrs["about"]) < 100
