@@ -23,6 +23,7 @@ _HOMES = {
     "Kalman": "inference.kalman",
     "LDA": "models.text.topics.lda",
     "LatentSpace": "models.networks.latent_space.model",
+    "LatentTree": "models.kernels.latent_tree.model",
     "Messages": "data.messages",
     "NUTS": "inference.nuts",
     "Network": "data.network",
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from bayesembed.inference.svi import SVI as SVI
     from bayesembed.models.dynamics.dcode.model import DCODE as DCODE
     from bayesembed.models.dynamics.state_space.model import StateSpace as StateSpace
+    from bayesembed.models.kernels.latent_tree.model import LatentTree as LatentTree
     from bayesembed.models.loading import load as load
     from bayesembed.models.networks.blocks.model import BlockModel as BlockModel
     from bayesembed.models.networks.communities.der import DER as DER

@@ -1,25 +1,36 @@
-"""A Dirichlet prior for NumPyro programs, in a form that gradients can explore when its concentration is small."""
+"""Dirichlet distributions whose concentration may be small: as a prior that gradients can explore, and as draws."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln
+from numpy.typing import NDArray
 
 _LIFT = 2.0
 
 
 def log_dirichlet(name: str, concentration: Any, shape: tuple[int, int]) -> Any:
-    """The logarithms of rows from a symmetric Dirichlet, as normalised gamma variables.
+    """The logarithms of rows from one Dirichlet, as normalised gamma variables.
 
     The logarithm of a gamma variable of small shape has a long left tail, which `free - exp(-free)` folds up. A row's
     total is independent of its shares, so its shape can be lifted, which keeps the largest share out of the fold.
     """
     free = numpyro.sample(f"{name}_free", dist.Normal().expand(shape).to_event(2).mask(False))
-    logs, total = free - jnp.exp(-free), shape[1] * concentration
+    logs, total = free - jnp.exp(-free), jnp.broadcast_to(concentration, shape[1:]).sum()
     density = concentration * logs - jnp.exp(logs) - gammaln(concentration) + jax.nn.softplus(-free)
     lift = _LIFT * jax.nn.logsumexp(logs, axis=1) + gammaln(total) - gammaln(total + _LIFT)
     numpyro.factor(f"{name}_prior", density.sum() + lift.sum())
     return jax.nn.log_softmax(logs)
+
+
+def draw_dirichlet(concentrations: NDArray[np.floating], rng: np.random.Generator) -> NDArray[np.float64]:
+    """Along the last axis. Gamma draws of small shape underflow, so they are made as logarithms."""
+    logs = (
+        np.log(rng.standard_gamma(concentrations + 1)) - rng.standard_exponential(concentrations.shape) / concentrations
+    )
+    weights = np.exp(logs - logs.max(axis=-1, keepdims=True, initial=-np.inf))
+    return weights / weights.sum(axis=-1, keepdims=True)

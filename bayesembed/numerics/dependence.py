@@ -35,10 +35,9 @@ def chain_order(information: NDArray[np.float64]) -> NDArray[np.intp]:
 
 
 def spanning_tree(information: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Chow and Liu's tree: the columns depth first from the most dependent one, and each column's parent or -1."""
-    tree = minimum_spanning_tree(information.max() + 1 - information)
-    order, parents = depth_first_order(tree, information.sum(axis=1).argmax(), directed=False)
-    return order.astype(np.intp), parents.clip(-1).astype(np.intp)
+    """Chow and Liu's tree: the columns depth first from column 0, and the place of each one's parent or -1."""
+    order, parents = depth_first_order(minimum_spanning_tree(information.max() + 1 - information), 0, directed=False)
+    return order.astype(np.intp), np.r_[-1, order.argsort()[parents[order[1:]]]]
 
 
 def _binned_information(shares: NDArray[np.float64], seen: NDArray[np.bool_]) -> NDArray[np.float64]:

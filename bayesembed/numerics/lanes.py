@@ -118,6 +118,10 @@ def _exponent(builder: Any, x: Any) -> Any:
     return builder.sitofp(builder.sub(biased, _INTS(_EXPONENT_BIAS)), _FLOATS)
 
 
+def _larger(builder: Any, x: Any, y: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", x, y), x, y)
+
+
 full = _lanewise(lambda _, x: x, 1)
 sqrt = _lanewise(_llvm("sqrt"), 1)
 # For positive, finite numbers. The flag lets the processor refine its quick estimate, to within a few roundings.
@@ -125,7 +129,7 @@ inverse_sqrt = _lanewise(
     lambda builder, x: builder.fdiv(_FLOATS(1.0), _llvm("sqrt", ("fast",))(builder, x), flags=("fast",)), 1
 )
 magnitude = _lanewise(_llvm("fabs"), 1)
-maximum = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y), 2)
+maximum = _lanewise(_larger, 2)
 minimum = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y), 2)
 # if_positive(gate, x, y) is x where the gate is above zero, and y elsewhere, also where the gate is NaN.
 if_positive = _lanewise(
@@ -188,17 +192,20 @@ def lane(_: Any, x: Any, number: Any) -> Any:
     return types.float32(_LANES, types.int32), lambda _, builder, __, values: builder.extract_element(*values)
 
 
-@_intrinsic
-def total(_: Any, x: Any) -> Any:
-    """The sum of the sixteen numbers."""
+def _across_lanes(combine: Callable[..., Any]) -> Any:
+    """A function that reduces the sixteen numbers to one."""
 
     def codegen(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        sums = values[0]
+        x = values[0]
         for gap in (8, 4, 2, 1):
-            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, _INTS([i ^ gap for i in range(WIDTH)])))
-        return builder.extract_element(sums, ir.IntType(32)(0))
+            x = combine(builder, x, builder.shuffle_vector(x, x, _INTS([i ^ gap for i in range(WIDTH)])))
+        return builder.extract_element(x, ir.IntType(32)(0))
 
-    return types.float32(_LANES), codegen
+    return _intrinsic(lambda _, x: (types.float32(_LANES), codegen))
+
+
+total = _across_lanes(lambda builder, x, y: builder.fadd(x, y))
+largest = _across_lanes(_larger)
 
 
 @_intrinsic

@@ -14,6 +14,10 @@ from bayesembed.posterior.fit import Fit
 from bayesembed.posterior.problem import Problem, Scores, flatten
 from bayesembed.posterior.ranking import Scorer
 
+Floats = NDArray[np.float64]
+
+_TYPICAL_ROWS, _TYPICAL_DRAWS = 64, 4
+
 
 class TableProblem(Problem):
     """Its fields are the table's columns, and a row's score is its log density."""
@@ -25,8 +29,26 @@ class TableProblem(Problem):
         self.fields = tuple(self.data.names)
 
     @abstractmethod
-    def log_density(self, draws: Arrays, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def log_density(self, draws: Arrays, values: Floats) -> Floats:
         """By draw and row, in the units of the columns. Missing cells are integrated out."""
+
+    def typical_rows(self, draws: Arrays, count: int) -> Floats:
+        """Rows without gaps, like those of the table."""
+        return np.random.default_rng(0).choice(self.data.values, count)
+
+    def usual_surprise(self, draws: Arrays, values: Floats) -> Floats:
+        """What each row's missing cells would add to its surprise, if it were a typical row."""
+        patterns, pattern_of_row = np.unique(np.isnan(values), axis=0, return_inverse=True)
+        if not patterns.any():
+            return np.zeros(len(values))
+        few = {site: x[:: -(-len(x) // _TYPICAL_DRAWS)] for site, x in draws.items()}
+        typical = self.typical_rows(draws, _TYPICAL_ROWS)
+        whole, usual = self.log_density(few, typical), np.empty(len(patterns))
+        for block in ranking.blocks(np.arange(len(patterns)), typical.size):
+            masked = np.where(patterns[block, None], np.nan, typical).reshape(-1, values.shape[1])
+            parts = self.log_density(few, masked).reshape(len(whole), len(block), -1)
+            usual[block] = (parts - whole[:, None]).mean(axis=(0, 2))
+        return usual[pattern_of_row]
 
     def to_dataset(self) -> Any:
         return self.data.to_dataset()
@@ -47,11 +69,18 @@ class DensityFit(Fit):
     def unusual(
         self, table: Any = None, k: int = 10, by: str = "mean", prob: float = 0.9, seed: int = 0
     ) -> pd.DataFrame:
-        """The `k` rows of a table, by default the fitted one, with the highest surprise: minus their log density."""
+        """The `k` rows of a table, by default the fitted one, with the highest surprise: minus their log density.
+
+        A missing cell counts as much as it usually does, so that rows with gaps compare fairly with the others.
+        """
         rows = self.data if table is None else self.data.aligned(table)
-        density = self._problem.log_likelihood(flatten(self._run.sites), rows)[1]
-        groups = np.zeros(len(rows), int)
-        best = ranking.rank(lambda some: -density(some), groups, self._n_draws, k=k, by=by, prob=prob, seed=seed)
+        draws, groups = flatten(self._run.sites), np.zeros(len(rows), int)
+        usual = self._problem.usual_surprise(draws, rows.values)
+
+        def surprise(some: NDArray[np.integer]) -> Floats:
+            return usual[some] - self._problem.log_density(draws, rows.values[some])
+
+        best = ranking.rank(surprise, groups, self._n_draws, k=k, by=by, prob=prob, seed=seed)
         best = best.set_axis(rows.index[best.index])
         best.attrs = {"score_name": "surprise", "k": k, "prob": prob}
         return best

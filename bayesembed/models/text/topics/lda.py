@@ -15,12 +15,13 @@ from bayesembed.data.ids import locate
 from bayesembed.data.wording import counted
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.models.base import Truth, draw_scalars
+from bayesembed.models.dirichlet import draw_dirichlet
 from bayesembed.models.text.topics.fit import TopicFit
 from bayesembed.models.text.topics.model import TopicModel
 from bayesembed.models.text.topics.new_texts import draw_counts, weigh_text
 from bayesembed.models.text.topics.problem import CONCENTRATIONS, DRAW_MEMORY, TopicProblem
 from bayesembed.models.text.topics.program import program
-from bayesembed.models.text.topics.sweep import TopicSweep, draw_dirichlet
+from bayesembed.models.text.topics.sweep import TopicSweep
 from bayesembed.posterior.problem import Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
 

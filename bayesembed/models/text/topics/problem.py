@@ -14,9 +14,10 @@ from bayesembed.data.ids import unique_labels
 from bayesembed.inference.engine import Arrays, Averaging, Engine, Generator
 from bayesembed.inference.gibbs import Gibbs
 from bayesembed.inference.priors import tabulate
+from bayesembed.models.dirichlet import draw_dirichlet
 from bayesembed.models.text.topics.matching import match_topics
 from bayesembed.models.text.topics.program import text_of_token
-from bayesembed.models.text.topics.sweep import as_chances, draw_categories, draw_dirichlet
+from bayesembed.models.text.topics.sweep import as_chances, draw_categories
 from bayesembed.models.text.topics.tokens import MOST_TOKENS, lay_out_texts
 from bayesembed.posterior.problem import Problem, flatten
 from bayesembed.posterior.ranking import blocks

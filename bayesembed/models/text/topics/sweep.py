@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.engine import Arrays, Generator
+from bayesembed.models.dirichlet import draw_dirichlet
 from bayesembed.models.text.topics.concentrations import resample_concentrations
 from bayesembed.models.text.topics.tokens import Counts, Texts, count, resample_texts
 
@@ -16,15 +17,6 @@ _CONCENTRATIONS_EVERY = 10  # sweeps, as a tally of the whole vocabulary can tak
 _FEW_TOKENS = 5000  # up to which that costs little, and every sweep does it
 _FIRST_CONCENTRATIONS = 1.0, 0.05
 _SETTLING = 50  # sweeps of the warm-up before they are learned: tokens placed at random would inflate them
-
-
-def draw_dirichlet(concentrations: NDArray[np.floating], rng: Generator) -> NDArray[np.float64]:
-    """Along the last axis. Gamma draws of small shape underflow, so they are made as logarithms."""
-    logs = (
-        np.log(rng.standard_gamma(concentrations + 1)) - rng.standard_exponential(concentrations.shape) / concentrations
-    )
-    weights = np.exp(logs - logs.max(axis=-1, keepdims=True, initial=-np.inf))
-    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def draw_categories(weights: NDArray[np.floating], rng: Generator) -> NDArray[np.intp]:

@@ -1,0 +1,1 @@
+"""The density of a table, from a tree of hidden states."""

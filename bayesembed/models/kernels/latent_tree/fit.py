@@ -1,0 +1,121 @@
+"""A fitted latent tree's own verbs."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from bayesembed.data.errors import DataError, require_count
+from bayesembed.data.tables import find_name
+from bayesembed.data.wording import listed
+from bayesembed.models.kernels.latent_tree.problem import Floats, TreeProblem
+from bayesembed.models.kernels.tables import DensityFit
+from bayesembed.posterior import ranking
+from bayesembed.posterior.problem import flatten
+
+if TYPE_CHECKING:
+    pass
+
+Given: TypeAlias = Mapping[Hashable, float] | pd.Series | None
+
+_COMPLETIONS = 2000
+_CURVE_POINTS = 200
+
+
+class TreeFit(DensityFit):
+    _problem: TreeProblem
+
+    @property
+    def order(self) -> list[Hashable]:
+        """The columns along the chain, or depth first along the tree."""
+        return self.structure().index.tolist()
+
+    def structure(self) -> pd.DataFrame:
+        """For each column in `order`: the hidden `node` that emits it, that node's `parent` or -1, and its `kind`."""
+        tree = self._problem.tree
+        nodes, places = np.nonzero(tree.members >= 0)
+        kinds = np.array(["continuous", "constant", "discrete"])[tree.levels.clip(max=2)]
+        columns = {"node": nodes, "parent": tree.parents[nodes], "kind": kinds[nodes]}
+        return pd.DataFrame(columns, self.data.names[tree.members[nodes, places]].rename("column"))
+
+    def impute(self, table: Any = None, prob: float = 0.9, seed: int = 0) -> pd.DataFrame:
+        """The table, by default the fitted one, four times over: `mean`, `sd`, `lower` and `upper` of every cell.
+
+        So `fit.impute()["mean"]` is the table with its gaps filled. The interval is that of the missing value itself.
+        """
+        rows, rng = self.data if table is None else self.data.aligned(table), np.random.default_rng(seed)
+        ranking.tail_mass(prob)
+        values, gaps = rows.values, np.isnan(rows.values)
+        cells = np.stack([values, np.zeros_like(values), values, values], axis=-1)
+        for block in ranking.blocks(np.flatnonzero(gaps.any(axis=1)), _COMPLETIONS * values.shape[1] // 4):
+            filled = self._problem.draw_gaps(flatten(self._run.sites), self._spread_of_draws, values[block], rng)
+            row, column = np.nonzero(gaps[block])
+            cells[block[row], column] = ranking.summarise(
+                partial(np.take, filled, axis=1), len(row), _COMPLETIONS, prob
+            )
+        parts = {
+            name: pd.DataFrame(cells[..., i], rows.index, rows.names) for i, name in enumerate(ranking.SCORE_COLUMNS)
+        }
+        return pd.concat(parts, axis=1)
+
+    def imputations(self, table: Any = None, n: int = 20, seed: int = 0) -> Iterator[pd.DataFrame]:
+        """`n` completed copies of a table, by default the fitted one, each under another draw: multiple imputation."""
+        require_count("n", n, least=0)
+        rows, rng = self.data if table is None else self.data.aligned(table), np.random.default_rng(seed)
+        numbers = np.resize(rng.permutation(self._n_draws), n)[:, None]
+        return (pd.DataFrame(self._completed(rows.values, each, rng)[0], rows.index, rows.names) for each in numbers)
+
+    def sample(self, n: int = 1, given: Given = None, seed: int = 0) -> pd.DataFrame:
+        """`n` new rows from the posterior predictive distribution, with the `given` columns held at their values."""
+        require_count("n", n)
+        rng = np.random.default_rng(seed)
+        numbers = np.sort(rng.integers(self._n_draws, size=n))
+        return pd.DataFrame(
+            rng.permutation(self._completed(self._row(given), numbers, rng)[:, 0]), columns=self.data.names
+        )
+
+    def conditional(self, column: Hashable, given: Given = None, at: Any = None, prob: float = 0.9) -> pd.DataFrame:
+        """The density of one column `given` some others, with its interval. For a discrete column, its levels' chances.
+
+        It is indexed by the values `at`, which by default span nearly all of the distribution.
+        """
+        place, row = self._place(column), self._row(given)
+        if not np.isnan(row[0, place]):
+            raise DataError(f"The column {column!r} cannot be given as well as asked for.")
+        at = self._span(place, row) if at is None else np.atleast_1d(np.asarray(at, float))
+        draws, queries = flatten(self._run.sites), row.repeat(len(at), axis=0)
+        queries[:, place] = at
+        evidence = self._problem.log_density(draws, row)
+
+        def density(some: np.ndarray) -> Floats:
+            return np.exp(self._problem.log_density(draws, queries[some]) - evidence)
+
+        table = ranking.summarise(density, len(at), self._n_draws, prob)
+        return table.set_axis(pd.Index(at, name=self.data.names[place]))
+
+    def _completed(self, values: Floats, numbers: np.ndarray, rng: np.random.Generator) -> Floats:
+        return self._problem.complete(flatten(self._run.sites), numbers, values, rng)
+
+    @property
+    def _spread_of_draws(self) -> np.ndarray:
+        return np.arange(_COMPLETIONS) * self._n_draws // _COMPLETIONS
+
+    def _place(self, column: Hashable) -> int:
+        if (name := find_name(column, self.data.names)) is None:
+            raise DataError(f"There is no column {column!r} among [{listed(self.data.names, 20)}].")
+        return self.data.names.tolist().index(name)
+
+    def _row(self, given: Given) -> Floats:
+        cells = {self._place(name): value for name, value in ({} if given is None else dict(given)).items()}
+        return self.data.aligned([[cells.get(place, np.nan) for place in range(len(self.data.names))]]).values
+
+    def _span(self, place: int, row: Floats) -> Floats:
+        columns = self._problem.columns
+        if count := columns.n_levels[place]:
+            return columns.levels[place, :count]
+        values = self._completed(row, self._spread_of_draws, np.random.default_rng(0))[:, 0, place]
+        low, high = np.quantile(values, [0.002, 0.998])
+        margin = (high - low) / 20 + columns.blur[place]
+        return np.linspace(low - margin, high + margin, _CURVE_POINTS)

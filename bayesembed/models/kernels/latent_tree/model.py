@@ -1,0 +1,129 @@
+"""The latent tree: its settings, and what it reads off a table before sampling."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+from scipy.stats import invwishart
+
+from bayesembed.data.errors import DataError, require_count
+from bayesembed.data.ids import locate, positions_by_id
+from bayesembed.data.table import Table
+from bayesembed.data.wording import listed
+from bayesembed.inference.priors import require_scalar_prior
+from bayesembed.models.base import Model, Truth
+from bayesembed.models.dirichlet import draw_dirichlet
+from bayesembed.models.kernels.latent_tree.columns import Columns
+from bayesembed.models.kernels.latent_tree.conditionals import LEAST_FREEDOM, SCALARS, SPARE_FREEDOM
+from bayesembed.models.kernels.latent_tree.fit import TreeFit
+from bayesembed.models.kernels.latent_tree.problem import Arranged, TreeProblem
+from bayesembed.models.kernels.latent_tree.structure import LARGEST_GROUP, Ints, Tree, chain_of, learn_tree
+from bayesembed.models.kernels.latent_tree.sweep import blank_parameters
+from bayesembed.numerics.dependence import dependence
+
+MOST_STATES, MOST_COLUMNS, MOST_CELLS = 128, 300, 20_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LatentTree(Model[TreeFit]):
+    """The density of a table's rows: a tree of hidden states, each of which emits a few of the columns.
+
+    Args:
+        states: how many states a hidden node may use. By default 32, or 16 below 500 rows, or 6 for NUTS and SVI.
+        structure: "tree" or "chain" to learn one, or the chain as a list of columns and of lists of columns.
+        together: the most columns that a learned node emits. With 1, columns are independent given the states.
+        concentration: the prior of how closely the chances of a node's states follow their common shares.
+        width: the prior of a state's usual spread, in standard deviations of its column.
+        tails: the prior of the emissions' degrees of freedom, less 3.
+    """
+
+    states: int | None = None
+    structure: str | list[Any] = "tree"
+    together: int = LARGEST_GROUP
+    concentration: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.0, 1.5), kw_only=True)
+    width: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-1.0, 1.5), kw_only=True)
+    tails: dist.Distribution = field(default_factory=lambda: dist.LogNormal(2.5, 1.0), kw_only=True)
+
+    engines = ("gibbs", "svi", "nuts")
+    result = TreeFit
+
+    def __post_init__(self) -> None:
+        if self.states is not None:
+            require_count("states", self.states)
+        require_count("together", self.together)
+        if (self.states or 0) > MOST_STATES or self.together > LARGEST_GROUP:
+            raise ValueError(f"`states` can be at most {MOST_STATES}, and `together` at most {LARGEST_GROUP}.")
+        if not isinstance(self.structure, str) and np.iterable(self.structure):
+            object.__setattr__(self, "structure", list(self.structure))
+        elif self.structure not in ("tree", "chain"):
+            raise ValueError(f"`structure` must be 'tree', 'chain' or a list of the columns, not {self.structure!r}.")
+        for name in SCALARS:
+            require_scalar_prior(name, getattr(self, name), positive=True)
+
+    def bind(self, data: Any) -> TreeProblem:
+        return TreeProblem(self, data if isinstance(data, Arranged) else self._arrange(Table(data)))
+
+    def from_dataset(self, dataset: Any) -> Arranged:
+        return Arranged.from_dataset(dataset)
+
+    def simulate(self, like: Any, seed: int = 0) -> tuple[Table, Truth]:
+        """Draw a table from the prior, with the tree, the units and the missing cells of `like`."""
+        problem, rng = self.bind(like), np.random.default_rng(seed)
+        tree, states = problem.tree, problem.n_states
+        draw = blank_parameters(tree, states)
+
+        def scalars(prior: dist.Distribution, *shape: int) -> Any:
+            return np.asarray(prior.sample(jax.random.key(rng.integers(2**31)), shape), float)
+
+        def chances(outcomes: int) -> Any:
+            shapes = scalars(self.concentration) * rng.dirichlet(np.ones(outcomes))
+            return draw_dirichlet(np.tile(shapes, (states, 1)), rng)
+
+        for node, (members, levels) in enumerate(zip(tree.groups, tree.levels, strict=True)):
+            draw.transition[node], size = chances(states), len(members)
+            if levels:
+                draw.level_chances[node, :, :levels] = chances(levels)
+                continue
+            spread = np.linalg.inv(problem.location_precision[node, :size, :size])
+            scales = invwishart.rvs(size + SPARE_FREEDOM, np.diag(2 * scalars(self.width, size) ** 2), states, rng)
+            draw.location[members] = rng.multivariate_normal(np.zeros(size), spread, states).T
+            draw.root[members, :size] = np.linalg.cholesky(np.reshape(scales, (states, size, size))).transpose(1, 2, 0)
+            draw.freedom[node] = LEAST_FREEDOM + scalars(self.tails)
+        truth = Truth(problem, draw._asdict())
+        return problem.replicate(truth.draw, rng), truth
+
+    def _arrange(self, table: Table) -> Arranged:
+        if len(table.names) > MOST_COLUMNS or table.values.size > MOST_CELLS:
+            raise DataError(
+                f"LatentTree takes up to {MOST_COLUMNS} columns and {MOST_CELLS:,} cells, and the table has "
+                f"{len(table):,} rows of {len(table.names):,}. Fit a sample of the rows, or fewer columns."
+            )
+        if (empty := np.isnan(table.values).all(axis=0)).any():
+            raise DataError(f"There are no values in the columns {listed(table.names[empty].tolist())}. Drop them.")
+        if len(table) < 2:
+            raise DataError("One row shows no spread. Give at least two.")
+        columns = Columns.of(table.values)
+        if isinstance(self.structure, list):
+            return Arranged(table, columns, _given_chain(self.structure, table, columns.n_levels))
+        tree = learn_tree(dependence(table.values), columns.n_levels, self.together, self.structure == "chain")
+        return Arranged(table, columns, tree)
+
+
+def _given_chain(nodes: list[Hashable | list[Hashable]], table: Table, n_levels: Ints) -> Tree:
+    names, places = table.names, positions_by_id(table.names)
+    groups = [
+        locate(node if isinstance(node, list) else [node], places, "is in `structure`, but is no column").tolist()
+        for node in nodes
+    ]
+    if (wrong := np.bincount([place for group in groups for place in group], minlength=len(names)) != 1).any():
+        raise DataError(f"`structure` must name every column once, and so also {listed(names[wrong].tolist())}.")
+    for group in groups:
+        if not 0 < len(group) <= (1 if n_levels[group].any() else LARGEST_GROUP):
+            raise DataError(
+                f"A node emits one discrete column or up to {LARGEST_GROUP} continuous ones, "
+                f"not [{listed(names[group].tolist(), 10)}]."
+            )
+    return chain_of(groups, n_levels)

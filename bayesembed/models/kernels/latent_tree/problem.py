@@ -1,0 +1,211 @@
+"""A latent tree that has met its table."""
+
+import copy
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesembed.data.errors import DataError
+from bayesembed.data.ids import unique_labels
+from bayesembed.data.table import Table
+from bayesembed.data.wording import counted, listed
+from bayesembed.inference.engine import Arrays, Engine, Generator, Target
+from bayesembed.inference.gibbs import Gibbs
+from bayesembed.inference.priors import tabulate
+from bayesembed.models.kernels.latent_tree.columns import Columns
+from bayesembed.models.kernels.latent_tree.conditionals import SCALARS, Priors
+from bayesembed.models.kernels.latent_tree.messages import Parameters, fill_cells, fill_log_densities
+from bayesembed.models.kernels.latent_tree.program import program
+from bayesembed.models.kernels.latent_tree.statistics import statistics
+from bayesembed.models.kernels.latent_tree.structure import Tree
+from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters, part_of
+from bayesembed.models.kernels.tables import TableProblem
+from bayesembed.posterior.problem import Statistic, flatten
+
+Floats = NDArray[np.float64]
+
+MOST_SMOOTH_NODES, MOST_NUTS_CELLS = 30, 50_000  # for the engines that differentiate the program
+_FEW_ROWS, _FEW_STATES, _STATES, _SMOOTH_STATES = 500, 16, 32, 6
+_BATCH = 1000
+_WORK = 5e9  # for each chain, in the units of `_sweep_work`
+_FEWEST_SWEEPS, _MOST_SWEEPS, _THIN = 400, 60_000, 5
+_MOST_DRAWS, _DRAW_MEMORY = 2000, 2**27  # of all chains; every query takes time in proportion
+_MONITORED = 40
+
+
+class Arranged(NamedTuple):
+    """A table, with what was read off it before sampling. A saved fit keeps that, as its draws mean nothing without."""
+
+    table: Table
+    columns: Columns
+    tree: Tree
+
+    def to_dataset(self) -> Any:
+        arrays = {f"layout_{name}": x for name, x in (self.columns._asdict() | self.tree._asdict()).items()}
+        axes = {name: [f"{name}_{axis}" for axis in range(x.ndim)] for name, x in arrays.items()}
+        return self.table.to_dataset().assign({name: (axes[name], x) for name, x in arrays.items()})
+
+    @classmethod
+    def from_dataset(cls, dataset: Any) -> Self:
+        arrays = {name.removeprefix("layout_"): x.to_numpy() for name, x in dataset.data_vars.items()}
+        return cls(Table.from_dataset(dataset), part_of(arrays, Columns), part_of(arrays, Tree))
+
+
+class TreeProblem(TableProblem):
+    batch: int | None = None  # of rows, for SVI
+
+    def __init__(self, model: Any, arranged: Arranged) -> None:
+        super().__init__(model, arranged.table)
+        self.columns, self.tree = arranged.columns, arranged.tree
+        self.n_states = model.states or (_FEW_STATES if len(self.data) < _FEW_ROWS else _STATES)
+
+    @cached_property
+    def codes(self) -> NDArray[np.float32]:
+        return self.columns.blurred(self.data.values)
+
+    @cached_property
+    def location_precision(self) -> Floats:
+        """By node. Its states lie as its columns do, with twice their variance."""
+        precision = np.zeros((*self.tree.members.shape, self.tree.members.shape[1]))
+        for node, members in enumerate(self.tree.groups):
+            cells, size = np.nan_to_num(self.codes[:, members].astype(float)), len(members)
+            cells /= np.linalg.norm(cells, axis=0).clip(1e-30)
+            precision[node, :size, :size] = np.linalg.inv(cells.T @ cells + np.eye(size) * size / len(cells)) / 2
+        return precision
+
+    def for_engine(self, engine: Engine) -> "TreeProblem":
+        if engine.name == "gibbs":
+            return self
+        other = copy.copy(self)
+        other.n_states = self.model.states or _SMOOTH_STATES
+        other.batch = _BATCH if engine.name == "svi" and len(self.data) > 2 * _BATCH else None
+        return other
+
+    def target(self) -> Target:
+        call = partial(program, self.model, self.tree, self.n_states, self.location_precision, self.codes, self.batch)
+        memory = min(_MOST_DRAWS * sum(x.nbytes for x in blank_parameters(self.tree, self.n_states)), _DRAW_MEMORY)
+        return Target(call, {}, sweep=lambda: self._sweep, memory=memory, start=self._start)
+
+    def default_engine(self) -> Engine:
+        sweeps = int(np.clip(_WORK / self._sweep_work, _FEWEST_SWEEPS, _MOST_SWEEPS))
+        warmup = max(min(sweeps // 3, 1000), _FEWEST_SWEEPS // 2)
+        return Gibbs(warmup=warmup, thin=_THIN, max_draws=(sweeps - warmup) // _THIN)
+
+    def admit(self, engine: Engine) -> None:
+        too_long = engine.name == "nuts" and self.data.values.size > MOST_NUTS_CELLS
+        if engine.name != "gibbs" and (too_long or len(self.tree.parents) > MOST_SMOOTH_NODES):
+            raise DataError(
+                f"The gradient engines take up to {MOST_SMOOTH_NODES} hidden nodes, and NUTS up to "
+                f"{MOST_NUTS_CELLS:,} cells. Use engine='gibbs'."
+            )
+
+    def describe(self) -> list[str]:
+        is_chain = np.array_equal(self.tree.parents, np.arange(len(self.tree.parents)) - 1)
+        nodes, states = counted(len(self.tree.parents), "hidden node"), counted(self.n_states, "state")
+        sentences = [f"A {'chain' if is_chain else 'tree'} of {nodes}, each with {states}."]
+        kinds = {"Constant": self.columns.n_levels == 1, "Read as discrete": self.columns.n_levels > 1}
+        sentences += [f"{kind}: {listed(self.data.names[are].tolist())}." for kind, are in kinds.items() if are.any()]
+        return [self.data.describe(), *self.data.notes, " ".join(sentences)]
+
+    def to_dataset(self) -> Any:
+        return Arranged(self.data, self.columns, self.tree).to_dataset()
+
+    def align(self, sites: Arrays) -> Arrays:
+        """States have no labels, and many stand in for each other, so only what they add up to is shown."""
+        return self.identified(sites)
+
+    def identified(self, sites: Arrays) -> Arrays:
+        mean, sd = self._moments(sites)
+        return {"log_density": self._monitored_densities(sites).mean(axis=2), "mean": mean, "sd": sd}
+
+    def monitored(self, sites: Arrays) -> Arrays:
+        varying = self.columns.n_levels != 1
+        return {
+            "the columns' means": self._moments(sites)[0][..., varying],
+            "the rows' densities": self._monitored_densities(sites),
+        }
+
+    def axes(self) -> tuple[dict[str, list[str]], dict[str, Any]]:
+        return {"mean": ["column"], "sd": ["column"]}, {"column": unique_labels(self.data.names)}
+
+    def log_density(self, draws: Arrays, values: Floats) -> Floats:
+        (codes, gains), stack = self.columns.encode(values), part_of(draws, Parameters)
+        densities = np.empty((len(stack.freedom), len(codes)))
+        fill_log_densities(self.tree, stack, codes, densities)
+        return densities + gains
+
+    def draw_gaps(self, draws: Arrays, numbers: NDArray[np.int64], values: Floats, rng: Generator) -> Floats:
+        """Values for the missing cells, row by row, under the draw of each number."""
+        codes = self.columns.encode(values)[0]
+        copies, (rows, columns) = codes[None].repeat(len(numbers), axis=0), np.nonzero(np.isnan(values))
+        fill_cells(self.tree, part_of(draws, Parameters), numbers, codes, copies, rng)
+        return self.columns.decode(copies[:, rows, columns], columns)
+
+    def complete(self, draws: Arrays, numbers: NDArray[np.int64], values: Floats, rng: Generator) -> Floats:
+        """Copies of the rows, each with its gaps filled under the draw of that number."""
+        copies = values[None].repeat(len(numbers), axis=0)
+        copies[:, np.isnan(values)] = self.draw_gaps(draws, numbers, values, rng)
+        return copies
+
+    def typical_rows(self, draws: Arrays, count: int) -> Floats:
+        rng, blank = np.random.default_rng(0), np.full((1, len(self.fields)), np.nan)
+        return self.complete(draws, rng.integers(len(draws["freedom"]), size=count), blank, rng)[:, 0]
+
+    def replicate(self, draw: Arrays, rng: Generator) -> Table:
+        """With the same cells missing."""
+        values = self.complete(draw, np.zeros(1, int), np.full_like(self.data.values, np.nan), rng)[0]
+        return self.data.with_values(np.where(np.isnan(self.data.values), np.nan, values))
+
+    def statistics(self) -> dict[str, Statistic]:
+        return statistics(self.data, self.tree)
+
+    @cached_property
+    def _sweep(self) -> TreeSweep:
+        scalars = np.stack([tabulate(getattr(self.model, name), positive=True) for name in SCALARS])
+        return TreeSweep(self.tree, self.n_states, Priors(scalars, self.location_precision), self.codes)
+
+    @property
+    def _sweep_work(self) -> float:
+        """Roughly the nanoseconds of one sweep, from the sizes alone so that no clock decides the draws."""
+        each_row = (60 + self.n_states * (2 + self.n_states / 30 + self.tree.sizes**2 / 12)).sum()
+        return len(self.data) * each_row + 70 * len(self.tree.parents) * self.n_states**2
+
+    def _start(self, rng: Generator) -> Arrays:
+        """For the gradient engines, the emissions of a few sweeps."""
+        state, start = self._sweep.start(rng), {}
+        self._sweep.run(state, 0, 1, 50, True, rng)
+        for node, members in enumerate(self.tree.groups):
+            if not self.tree.levels[node]:
+                start[f"location_{node}"] = state["location"][members].T
+                start[f"root_{node}"] = state["root"][members, : len(members)].transpose(2, 0, 1)
+                start[f"width_{node}"] = state["width"][members]
+        return start
+
+    def _monitored_densities(self, sites: Arrays) -> Floats:
+        rows = np.flatnonzero(~np.isnan(self.data.values).all(axis=1))
+        rows = np.random.default_rng(0).permutation(rows)[:_MONITORED]
+        return self.log_density(flatten(sites), self.data.values[rows]).reshape(*sites["freedom"].shape[:2], -1)
+
+    def _moments(self, sites: Arrays) -> tuple[Floats, Floats]:
+        """Each column's mean and standard deviation in each draw."""
+        columns = self.columns
+        shares: list[Floats] = []
+        mean, variance = np.empty((2, *sites["location"].shape[:3]))
+        for node, (members, parent) in enumerate(zip(self.tree.groups, self.tree.parents, strict=True)):
+            transition = sites["transition"][:, :, node]
+            shares.append((shares[parent] @ transition if node else transition[:, :, :1]).astype(float))
+            if levels := self.tree.levels[node]:
+                weights = shares[node] @ sites["level_chances"][:, :, node, :, :levels]
+                points, within = (
+                    (columns.levels[members, :levels] - columns.centre[members]) / columns.scale[members],
+                    0,
+                )
+            else:
+                freedom, weights = sites["freedom"][:, :, node, None, None], shares[node]
+                points = sites["location"][:, :, members]
+                within = (sites["root"][:, :, members] ** 2).sum(axis=3) * freedom / (freedom - 2)
+            mean[:, :, members] = (weights * points).sum(axis=3)
+            variance[:, :, members] = (weights * ((points - mean[:, :, members, None]) ** 2 + within)).sum(axis=3)
+        return columns.centre + columns.scale * mean, columns.scale * np.sqrt(variance)
