@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "BlockModel": "models.networks.blocks.model",
     "Bootstrap": "inference.bootstrap",
+    "CompactBilinear": "models.kernels.sketches.tensor_sketch",
     "ConvergenceWarning": "posterior.diagnostics",
     "Cooccurrence": "data.cooccurrence",
     "Corpus": "data.corpus",
@@ -20,7 +21,10 @@ _HOMES = {
     "DataError": "data.errors",
     "Fit": "posterior.fit",
     "Gibbs": "inference.gibbs",
+    "KSpace": "models.kernels.sketches.k_space",
     "Kalman": "inference.kalman",
+    "KernelCCA": "models.kernels.sketches.supervised",
+    "KernelPCR": "models.kernels.sketches.supervised",
     "LDA": "models.text.topics.lda",
     "LatentSpace": "models.networks.latent_space.model",
     "LatentTree": "models.kernels.latent_tree.model",
@@ -33,6 +37,7 @@ _HOMES = {
     "StateSpace": "models.dynamics.state_space.model",
     "TPME": "models.text.tpme.model",
     "Table": "data.table",
+    "TensorSketch": "models.kernels.sketches.tensor_sketch",
     "TimeSeries": "data.time_series",
     "load": "models.loading",
 }
@@ -58,6 +63,11 @@ if TYPE_CHECKING:
     from bayesembed.models.dynamics.dcode.model import DCODE as DCODE
     from bayesembed.models.dynamics.state_space.model import StateSpace as StateSpace
     from bayesembed.models.kernels.latent_tree.model import LatentTree as LatentTree
+    from bayesembed.models.kernels.sketches.k_space import KSpace as KSpace
+    from bayesembed.models.kernels.sketches.supervised import KernelCCA as KernelCCA
+    from bayesembed.models.kernels.sketches.supervised import KernelPCR as KernelPCR
+    from bayesembed.models.kernels.sketches.tensor_sketch import CompactBilinear as CompactBilinear
+    from bayesembed.models.kernels.sketches.tensor_sketch import TensorSketch as TensorSketch
     from bayesembed.models.loading import load as load
     from bayesembed.models.networks.blocks.model import BlockModel as BlockModel
     from bayesembed.models.networks.communities.der import DER as DER
