@@ -17,7 +17,7 @@ from bayesembed.data.wording import listed
 _UNSUPPORTED = (".xls", ".ods")
 WORKBOOKS = (".xlsx", ".xlsm", *_UNSUPPORTED)
 PARQUET = (".parquet", ".pq")
-_TOP = 100  # the header is among this many first rows
+TOP = 100  # the header is among this many first rows
 _LONGEST_CELL = 2**31 - 1
 
 _reader = partial(csv.reader, skipinitialspace=True)
@@ -35,9 +35,7 @@ def read_sheet(path: Path, names: Iterable[Hashable]) -> pd.DataFrame:
     header, width = rows[0], len(rows[0])
     for number, row in enumerate(rows, start + 1):
         if len(row) != width:
-            if not all(map(is_blank, row[width:])):
-                raise DataError(f"Row {number} has more cells than the header. Quote cells that hold the separator.")
-            row[:] = row[:width] + [""] * (width - len(row))
+            row[:] = fitted(row, width, number)
     table = pd.DataFrame(rows, index=range(start + 1, start + 1 + len(rows)), columns=header, dtype=object)
     return table[[row != header for row in rows]]  # files joined end to end repeat the header
 
@@ -54,10 +52,25 @@ def read_parquet(path: Path) -> pd.DataFrame:
         return pd.read_parquet(file)
 
 
+def read_book(path: Path) -> dict[str, pd.DataFrame]:
+    """Each sheet's cells, as text."""
+    if path.suffix.lower() in _UNSUPPORTED:
+        raise DataError(f"Cannot read a workbook in the format of {path.name!r}. Save it as .xlsx or CSV.")
+    with opened(path) as file:
+        return pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False)
+
+
+def fitted(row: list[str], width: int, number: int) -> list[str]:
+    """The row with blank cells added or removed at its end."""
+    if not all(map(is_blank, row[width:])):
+        raise DataError(f"Row {number} has more cells than the header. Quote cells that hold the separator.")
+    return row[:width] + [""] * (width - len(row))
+
+
 def _regular_table(path: Path, wanted: set[str]) -> pd.DataFrame | None:
     with opened(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig") as lines:
         try:
-            mark, _, start = _layout(list(islice(lines, _TOP)), wanted)
+            mark, _, start = _layout(list(islice(lines, TOP)), wanted)
             lines.seek(0)
             header = _line_by_line(list(islice(lines, start + 1))[-1:], mark)
             options = {"na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
@@ -87,11 +100,8 @@ def _header(rows: Sequence[list[str]], wanted: set[str]) -> tuple[int, int]:
 
 
 def _workbook_rows(path: Path, wanted: set[str]) -> tuple[int, list[list[str]]]:
-    if path.suffix.lower() in _UNSUPPORTED:
-        raise DataError(f"Cannot read a workbook in the format of {path.name!r}. Save it as .xlsx or CSV.")
-    with opened(path) as file:
-        book = pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False)
-    headers = {name: _header(cells[:_TOP].to_numpy().tolist(), wanted) for name, cells in book.items()}
+    book = read_book(path)
+    headers = {name: _header(cells[:TOP].to_numpy().tolist(), wanted) for name, cells in book.items()}
     found, start = max(headers.values())
     if not found:
         return 0, []
@@ -106,13 +116,13 @@ def _delimited_rows(path: Path, wanted: set[str]) -> tuple[int, list[list[str]]]
     lines = read_lines(path)
     limit = csv.field_size_limit(_LONGEST_CELL)
     try:
-        mark, found, start = _layout(lines[:_TOP], wanted)
-        return start, _rows(lines, start, mark) if found else []
+        mark, found, start = _layout(lines[:TOP], wanted)
+        return start, split_rows(lines, start, mark) if found else []
     finally:
         csv.field_size_limit(limit)
 
 
-def _rows(lines: list[str], start: int, mark: str) -> list[list[str]]:
+def split_rows(lines: list[str], start: int, mark: str) -> list[list[str]]:
     rows: list[list[str]] = []
     try:
         # Unless strict, the reader lets one stray quotation mark swallow the rows below it.

@@ -1,6 +1,7 @@
 """Rows of numbers, with gaps."""
 
 import copy
+import os
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesembed.data import tables, typed_json
 from bayesembed.data.errors import DataError
+from bayesembed.data.files import existing
 from bayesembed.data.ids import as_index, decode_ids, encode_ids
+from bayesembed.data.number_files import Found, read_numbers
 from bayesembed.data.wording import counted, listed
 
 Floats = NDArray[np.float64]
@@ -20,7 +23,8 @@ class Table:
     """Rows of numbers. NaN marks what is missing.
 
     Args:
-        source: a DataFrame or Series, an array, a list of rows, a dict of columns, or another Table.
+        source: a DataFrame or Series, an array, a list of rows, a dict of columns, another Table, or the path of a
+            delimited, .xlsx or Parquet file.
     """
 
     values: Floats
@@ -29,8 +33,8 @@ class Table:
     notes: tuple[str, ...]
 
     def __init__(self, source: Any) -> None:
-        frame, self.notes = _as_frame(source)
-        self.values, self.names, self.index = _numbers(frame), _own(frame.columns), frame.index.copy()
+        frame, labels, self.notes = _read(source)
+        self.values, self.names, self.index = _numbers(frame), _own(frame.columns), labels.copy()
         if not self.values.size:
             raise DataError("The table is empty. Give a row for each case, and a column for each number measured.")
         if not self.names.is_unique:
@@ -58,10 +62,10 @@ class Table:
 
     def aligned(self, source: Any) -> Self:
         """New rows, perhaps none, with these columns in this order. Names match where both have them, else places."""
-        frame, notes = _as_frame(source)
+        frame, labels, notes = _read(source)
         width = len(self.names)
         if width > 1 and frame.shape[1] == 1 and _is_flat(source):
-            frame = frame.T  # one row, as `array[0]` or `table.iloc[0]` gives it
+            frame, labels = frame.T, frame.columns  # one row, as `array[0]` or `table.iloc[0]` gives it
         if frame.shape == (0, 0):
             frame = pd.DataFrame(columns=self.names)
         places = {name: place for place, name in enumerate(frame.columns)}
@@ -80,7 +84,7 @@ class Table:
                 f"The new rows have {counted(frame.shape[1], 'column')}. Give {width:,}: {listed(self.names, 20)}."
             )
         rows = copy.copy(self)
-        rows.values, rows.index, rows.notes = _numbers(frame), frame.index.copy(), notes
+        rows.values, rows.index, rows.notes = _numbers(frame), labels.copy(), notes
         return rows
 
     def with_values(self, values: ArrayLike) -> Self:
@@ -116,22 +120,28 @@ class Table:
         return table
 
 
-def _as_frame(source: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    """The source with its labels, and notes on how it was read."""
+def _read(source: Any) -> Found:
+    if isinstance(source, str | os.PathLike):
+        return read_numbers(existing(source, "Give a path, a DataFrame or an array."))
     if isinstance(source, Table):
-        return pd.DataFrame(source.values, source.index, source.names, copy=False), source.notes
+        return Found(pd.DataFrame(source.values, source.index, source.names, copy=False), source.index, source.notes)
+    frame = _as_frame(source)
+    return Found(frame, frame.index)
+
+
+def _as_frame(source: Any) -> pd.DataFrame:
     if hasattr(type(source), "to_pandas"):  # polars, Arrow and xarray
         source = source.to_pandas()
     if isinstance(source, pd.Series):
-        return source.to_frame(), ()
+        return source.to_frame()
     if isinstance(source, dict) and not any(map(pd.api.types.is_list_like, source.values())):
         source = [source]  # one row
     is_records = isinstance(source, list) and all(isinstance(row, dict) for row in source)
     if is_records or isinstance(source, pd.DataFrame | dict):
-        return tables.as_frame(source, "a table"), ()
+        return tables.as_frame(source, "a table")
     if isinstance(source, np.ndarray) and source.dtype.names:
-        return pd.DataFrame(source), ()
-    return pd.DataFrame(_numbers(source), copy=False), ()
+        return pd.DataFrame(source)
+    return pd.DataFrame(_numbers(source), copy=False)
 
 
 def _numbers(source: Any) -> Floats:

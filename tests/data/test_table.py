@@ -106,3 +106,82 @@ def test_storage_keeps_numbers_and_labels(values, data):
 
 def test_numbered_rows_are_stored_as_a_range():
     assert len(be.Table(np.zeros(10**6)).to_dataset().attrs["about"]) < 100
+
+
+FILES = {
+    "commas": "Tall,girth\n1,2.5\n0,\n1,-4\n",
+    "tabs and words": "Tall\tgirth\nTRUE\t2.5\nfalse\tN/A\ntrue\t\u22124\n",
+    "decimal commas": "Tall;girth\n1;2,5\n0;NA\n1;-4,0\n",
+    "quoted decimal commas": 'Tall,girth\n1,"2,5"\n0,?\n1,-4\n',
+    "titles and empty rows": "\ufeffTrees of 2020,\r\nPlot 7\r\n\r\nTall,girth\r\n1,2.5\r\n,\r\n0,null\r\n\r\n1,-4\r\n",
+    "a rule": "Tall,girth\n----,-\n1,2.5\n0,-\n1,-4\n",
+    "closing separators": "Tall|girth|\n1|2.5|\n0||\n1|-4|\n",
+    "aligned by spaces": "# Tall girth\n  1   2.5\n  0   nan\n  1  -4e0\n",
+    "joined files": "Tall, girth\n1, 2.5\nTall, girth\n0\n1, -4\n",
+}
+
+
+def written(folder, text):
+    (folder / "trees.csv").write_bytes(text.encode())
+    return folder / "trees.csv"
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_files_are_read_as_people_save_them(name, tmp_path):
+    pd.testing.assert_frame_equal(be.Table(written(tmp_path, FILES[name])).table, FRAME.reset_index(drop=True))
+
+
+@pytest.mark.parametrize("frame", [FRAME, FRAME.rename_axis("tree"), FRAME.set_axis([4, 2, 9])])
+def test_saved_row_labels_come_back(frame, tmp_path):
+    for write, name in (("to_csv", "a.csv.gz"), ("to_excel", "a.xlsx"), ("to_parquet", "a.parquet")):
+        getattr(frame, write)(tmp_path / name)
+        pd.testing.assert_frame_equal(be.Table(str(tmp_path / name)).table, frame)
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "note"),
+    [
+        ("1,2.5\n0,\n1,-4\n", ROWS, "no header"),
+        ("Trees,,\n1,2,3\n", [[1, 2, 3]], "Skipped 1 line above"),
+        ("0,1\n1,1\n", [[0, 1], [1, 1]], "no header"),
+        (",0,1\n0,1,2.5\n1,0,\n2,1,-4\n", ROWS, "labels"),
+        ('"a" "b"\n"x" 1 2\n"y" 3 4\n', [[1, 2], [3, 4]], "labels"),
+        ("a;2020\n1,234;5\n1;2\n", [[1.234, 5], [1, 2]], "decimal marks"),
+        ("tree girth\n1\n\n2\n", [[1], [2]], "Skipped 1 empty row"),
+    ],
+)
+def test_what_was_inferred_is_noted(text, values, note, tmp_path):
+    table = be.Table(written(tmp_path, text))
+    np.testing.assert_array_equal(table, values)
+    assert note in repr(table)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,oops\n2,3\n4,5\n", "Column 'b' .* 'oops' in row 2"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "Row 4 has more cells"),
+        ("a\tb\n1,234\t5\n", "'1,234', in row 2 of column 'a', marks decimals or thousands"),
+        ("a;b\n1.234;5,5\n", "decimals or thousands"),
+        ("a\n1,5\n2,5\n", "Row 1 has one cell"),
+        ("a,a\n1,2\n", "Several columns are named 'a'"),
+        ("a,b\n", "empty"),
+        ("", "empty"),
+    ],
+)
+def test_doubtful_files_are_refused(text, message, tmp_path):
+    with pytest.raises(be.DataError, match=message):
+        be.Table(written(tmp_path, text))
+
+
+def test_new_rows_come_from_files_too(tmp_path):
+    table = be.Table(FRAME)
+    np.testing.assert_array_equal(table.aligned(written(tmp_path, "girth,kind,tall\n2.5,ash,1\n")), ROWS[:1])
+    assert not len(table.aligned(written(tmp_path, "girth,Tall\n")))
+    with pytest.raises(be.DataError, match="no file"):
+        table.aligned(tmp_path / "absent.csv")
+
+
+def test_an_error_in_a_workbook_is_a_missing_value(tmp_path):
+    FRAME.astype(object).fillna("#DIV/0!").to_excel(tmp_path / "a.xlsx")
+    pd.testing.assert_frame_equal(be.Table(tmp_path / "a.xlsx").table, FRAME)
