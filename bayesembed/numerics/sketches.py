@@ -134,6 +134,15 @@ def draw_power(
     return [draw_sketches(count, width, size, rng, gamma, coef0, stride) for count, stride in plan]
 
 
+def exact_if_possible(sketches: list[CountSketches]) -> list[CountSketches]:
+    """Give each entry of an outer power a bucket of its own, if there are enough. Inner products are then exact."""
+    weights = np.vstack([each.weights for each in sketches])
+    degree, columns = weights.shape
+    if columns**degree > sketches[0].length:
+        return sketches
+    return [CountSketches(np.outer(columns ** np.arange(degree), np.arange(columns)), weights, sketches[0].length)]
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def outer_sketch(modes: Sequence[tuple[CountSketches, Rows]], size: int) -> np.ndarray:
     """For each row, the CountSketch of an outer product that has one mode for every sketch of every pair in `modes`.

@@ -1,7 +1,7 @@
 """Leading subspaces from sketches: k-Space (Avron, Nguyen and Woodruff, 2014), regression and canonical pairs."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -29,7 +29,7 @@ def k_space(first: Sketcher, second: Sketcher, n_rows: int, count: int, center: 
     ridge is chosen by generalised cross-validation.
     """
     parts = list(blocks(n_rows, ROWS_AT_ONCE))
-    means = [
+    means: list[Any] = [
         sum(sketch(part).sum(axis=0) for part in parts) / n_rows if center else np.zeros_like(sketch(slice(0, 1))[0])
         for sketch in (first, second)
     ]
@@ -37,14 +37,15 @@ def k_space(first: Sketcher, second: Sketcher, n_rows: int, count: int, center: 
     if n_rows <= len(means[0]):
         inputs, targets = first(slice(0, n_rows)) - means[0], second(slice(0, n_rows)) - means[1]
         values, left = _leading(inputs @ inputs.T, floor)
-        right, seen, total = inputs.T @ left / values**0.5, left.T @ targets, np.vdot(targets, targets)
+        right, seen, total = inputs.T @ left / values**0.5, left.T @ targets, float(np.vdot(targets, targets))
     else:
-        gram, cross, total = 0.0, 0.0, 0.0
+        gram, cross = (np.zeros((len(means[0]), len(mean))) for mean in means)
+        total = 0.0
         for part in parts:
             inputs, targets = first(part) - means[0], second(part) - means[1]
             gram += inputs.T @ inputs
             cross += inputs.T @ targets
-            total += np.vdot(targets, targets)
+            total += float(np.vdot(targets, targets))
         values, right = _leading(gram, floor)
         seen = (right / values**0.5).T @ cross
     if not len(values):

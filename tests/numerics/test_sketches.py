@@ -43,5 +43,5 @@ def test_a_strided_mode_leaves_entries_colliding_no_more_often():
         first, second = draw_power(2, 30, size, rng)
         counts = np.bincount(np.add.outer(first.buckets[0], second.buckets[0]).ravel() % size)
         collisions.append(counts @ (counts - 1) / 2)
-    assert first.stride == 4
+    assert first.stride == 8
     assert np.mean(collisions) + 3 * np.std(collisions) / 300**0.5 < pairs / size

@@ -72,13 +72,17 @@ def test_bilinear_pooling_estimates_the_product_of_inner_products():
 
 
 @pytest.mark.parametrize("n_rows", [150, 1100])
-def test_k_space_is_close_to_exact_kernel_pca(n_rows):
-    rows = normal(n_rows + 100, 6) * 0.7 ** np.arange(6)
+@pytest.mark.parametrize(
+    ("width", "tolerance"), [(6, 1e-4), (40, 2 * (8 / 512) ** 0.5)], ids=["a bucket each", "collisions"]
+)
+def test_k_space_is_close_to_exact_kernel_pca(n_rows, width, tolerance):
+    """With collisions, the tolerance is twice the standard error of a sketch of 512 buckets."""
+    rows = normal(n_rows + 100, 6) * 0.7 ** np.arange(6) @ linalg.orth(normal(width, 6, seed=1)).T
     exact = KernelPCA(6, kernel="poly", random_state=0, **KERNEL).fit(rows[100:])
     space = be.KSpace(6, center=True, sketch_size=256, **KERNEL).fit(rows[100:])
-    np.testing.assert_allclose(space.explained_variance_, exact.eigenvalues_ / n_rows, rtol=0.15)
+    np.testing.assert_allclose(space.explained_variance_, exact.eigenvalues_ / n_rows, rtol=tolerance)
     found, expected = space.transform(rows[:100]), exact.transform(rows[:100])
-    assert linalg.norm(found @ found.T - expected @ expected.T) < 0.1 * linalg.norm(expected @ expected.T)
+    assert linalg.norm(found @ found.T - expected @ expected.T) < tolerance * linalg.norm(expected @ expected.T)
 
 
 def test_k_space_is_orthonormal_nearly_optimal_and_better_than_a_plain_sketch():
@@ -104,11 +108,11 @@ def test_features_past_the_rank_are_zero():
 def test_regression_matches_least_squares_on_exact_components():
     rows = normal(400, 4) * [1, 0.7, 0.4, 0.2]
     targets = 3 + rows[:, 0] * rows[:, 1] - rows[:, 0] + normal(400, seed=1) / 10
-    for count, tolerance in ((6, 0.02), (14, 1e-4)):  # the kernel's rank is 14
+    for count in (6, 14):  # the kernel's rank is 14
         exact = make_pipeline(KernelPCA(count, kernel="poly", random_state=0, **KERNEL), LinearRegression())
         models = (exact, be.KernelPCR(count, **KERNEL))
         expected, found = (model.fit(rows[100:], targets[100:]).predict(rows[:100]) for model in models)
-        assert np.std(found - expected) + abs(np.mean(found - expected)) < tolerance * np.std(expected)
+        assert np.std(found - expected) + abs(np.mean(found - expected)) < 1e-4 * np.std(expected)
 
 
 def test_regression_on_noise_keeps_few_components():
@@ -172,6 +176,7 @@ def test_bad_input_is_refused(estimator, inputs, message):
         estimator.fit_transform(*inputs)
 
 
+@pytest.mark.slow
 def test_a_first_call_waits_for_no_compiler():
     script = "import sys, bayesembed as be; be.KSpace(2).fit([[1, 2]]); print(*sys.modules)"
     assert not {"jax", "numba"} & set(subprocess.check_output([sys.executable, "-c", script], text=True).split())

@@ -9,7 +9,7 @@ from scipy.fft import next_fast_len
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.models.kernels.sketches.base import SketchTransformer, draw_polynomial, refusing_overflow, sketched
 from bayesembed.numerics import subspaces
-from bayesembed.numerics.sketches import CountSketches, Rows, blocks
+from bayesembed.numerics.sketches import CountSketches, Rows, blocks, exact_if_possible
 
 LARGEST_SKETCH = 8192  # a fit holds a few square matrices of this side, of 0.5 GB each
 
@@ -52,8 +52,8 @@ class KSpace(SketchTransformer):
             require_count("subsample", self.subsample)
             if rows.shape[0] > self.subsample:
                 rows = rows[np.sort(rng.choice(rows.shape[0], self.subsample, replace=False))]
-        self.sketches_ = draw_polynomial(self, rows.shape[1], size, rng)
-        second = draw_polynomial(self, rows.shape[1], min(2 * size, LARGEST_SKETCH), rng)
+        sizes = size, min(2 * size, LARGEST_SKETCH)
+        self.sketches_, second = (exact_if_possible(draw_polynomial(self, rows.shape[1], each, rng)) for each in sizes)
         sketchers = partial(_sketch, self.sketches_, rows), partial(_sketch, second, rows)
         with refusing_overflow(np.dtype(np.float64)):
             found = subspaces.k_space(*sketchers, rows.shape[0], self.n_components, bool(self.center))
