@@ -14,17 +14,23 @@ _LIFT = 2.0
 
 
 def log_dirichlet(name: str, concentration: Any, shape: tuple[int, int]) -> Any:
-    """The logarithms of rows from one Dirichlet, as normalised gamma variables.
+    """The logarithms of rows from Dirichlet distributions, as normalised gamma variables.
 
     The logarithm of a gamma variable of small shape has a long left tail, which `free - exp(-free)` folds up. A row's
     total is independent of its shares, so its shape can be lifted, which keeps the largest share out of the fold.
     """
     free = numpyro.sample(f"{name}_free", dist.Normal().expand(shape).to_event(2).mask(False))
-    logs, total = free - jnp.exp(-free), jnp.broadcast_to(concentration, shape[1:]).sum()
+    logs, log_prior = _unfold(free, concentration)
+    numpyro.factor(f"{name}_prior", log_prior)
+    return logs
+
+
+@jax.jit
+def _unfold(free: Any, concentration: Any) -> tuple[Any, Any]:
+    logs, total = free - jnp.exp(-free), (concentration * jnp.ones(free.shape[1])).sum(axis=-1)
     density = concentration * logs - jnp.exp(logs) - gammaln(concentration) + jax.nn.softplus(-free)
     lift = _LIFT * jax.nn.logsumexp(logs, axis=1) + gammaln(total) - gammaln(total + _LIFT)
-    numpyro.factor(f"{name}_prior", density.sum() + lift.sum())
-    return jax.nn.log_softmax(logs)
+    return jax.nn.log_softmax(logs), density.sum() + lift.sum()
 
 
 def draw_dirichlet(concentrations: NDArray[np.floating], rng: np.random.Generator) -> NDArray[np.float64]:

@@ -1,7 +1,6 @@
 """A latent tree that has met its table."""
 
-import copy
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from bayesembed.inference.priors import tabulate
 from bayesembed.models.kernels.latent_tree.columns import Columns
 from bayesembed.models.kernels.latent_tree.conditionals import SCALARS, Priors
 from bayesembed.models.kernels.latent_tree.messages import Parameters, fill_cells, fill_log_densities
-from bayesembed.models.kernels.latent_tree.program import program
+from bayesembed.models.kernels.latent_tree.program import TreeProgram
 from bayesembed.models.kernels.latent_tree.statistics import statistics
 from bayesembed.models.kernels.latent_tree.structure import Tree
 from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters, part_of
@@ -58,7 +57,7 @@ class TreeProblem(TableProblem):
 
     def __init__(self, model: Any, arranged: Arranged) -> None:
         super().__init__(model, arranged.table)
-        self.columns, self.tree = arranged.columns, arranged.tree
+        self.arranged, self.columns, self.tree = arranged, arranged.columns, arranged.tree
         self.n_states = model.states or (_FEW_STATES if len(self.data) < _FEW_ROWS else _STATES)
 
     @cached_property
@@ -78,15 +77,14 @@ class TreeProblem(TableProblem):
     def for_engine(self, engine: Engine) -> "TreeProblem":
         if engine.name == "gibbs":
             return self
-        other = copy.copy(self)
+        other = TreeProblem(self.model, self.arranged)
         other.n_states = self.model.states or _SMOOTH_STATES
         other.batch = _BATCH if engine.name == "svi" and len(self.data) > 2 * _BATCH else None
         return other
 
     def target(self) -> Target:
-        call = partial(program, self.model, self.tree, self.n_states, self.location_precision, self.codes, self.batch)
         memory = min(_MOST_DRAWS * sum(x.nbytes for x in blank_parameters(self.tree, self.n_states)), _DRAW_MEMORY)
-        return Target(call, {}, sweep=lambda: self._sweep, memory=memory, start=self._start)
+        return Target(self._program, {}, sweep=lambda: self._sweep, memory=memory, start=self._start)
 
     def default_engine(self) -> Engine:
         sweeps = int(np.clip(_WORK / self._sweep_work, _FEWEST_SWEEPS, _MOST_SWEEPS))
@@ -110,7 +108,7 @@ class TreeProblem(TableProblem):
         return [self.data.describe(), *self.data.notes, " ".join(sentences)]
 
     def to_dataset(self) -> Any:
-        return Arranged(self.data, self.columns, self.tree).to_dataset()
+        return self.arranged.to_dataset()
 
     def align(self, sites: Arrays) -> Arrays:
         """States have no labels, and many stand in for each other, so only what they add up to is shown."""
@@ -162,6 +160,10 @@ class TreeProblem(TableProblem):
         return statistics(self.data, self.tree)
 
     @cached_property
+    def _program(self) -> TreeProgram:
+        return TreeProgram(self.model, self.tree, self.n_states, self.location_precision, self.codes, self.batch)
+
+    @cached_property
     def _sweep(self) -> TreeSweep:
         scalars = np.stack([tabulate(getattr(self.model, name), positive=True) for name in SCALARS])
         return TreeSweep(self.tree, self.n_states, Priors(scalars, self.location_precision), self.codes)
@@ -174,14 +176,9 @@ class TreeProblem(TableProblem):
 
     def _start(self, rng: Generator) -> Arrays:
         """For the gradient engines, the emissions of a few sweeps."""
-        state, start = self._sweep.start(rng), {}
+        state = self._sweep.start(rng)
         self._sweep.run(state, 0, 1, 50, True, rng)
-        for node, members in enumerate(self.tree.groups):
-            if not self.tree.levels[node]:
-                start[f"location_{node}"] = state["location"][members].T
-                start[f"root_{node}"] = state["root"][members, : len(members)].transpose(2, 0, 1)
-                start[f"width_{node}"] = state["width"][members]
-        return start
+        return self._program.sites_of(state)
 
     def _monitored_densities(self, sites: Arrays) -> Floats:
         rows = np.flatnonzero(~np.isnan(self.data.values).all(axis=1))
