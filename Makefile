@@ -8,7 +8,7 @@ demo: .venv/has-package
 	$(BIN)/bayesembed demo
 
 test: .venv/has-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 test-slow: .venv/has-test
 	$(BIN)/pytest -m slow

@@ -1,9 +1,16 @@
+import os
 import warnings
 
 import networkx as nx
 import pytest
 
 import bayesembed as be
+
+
+def pytest_configure(config):
+    if "not slow" in config.option.markexpr:
+        # Quick tests spend longer compiling JAX programs than running them.
+        os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,11 @@ import sys
 from pathlib import Path
 
 import nbformat
+import networkx as nx
 import pytest
 from nbclient import NotebookClient
 
+import bayesembed as be
 from bayesembed.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -69,7 +71,10 @@ print(be.LatentSpace().fit(nx.cycle_graph(10), progress=False).diagnostics.ok)
     assert printed[1] == "True"
 
 
-def test_the_demo_prints_a_verdict_and_a_ranking_and_writes_a_report(tmp_path, capsys):
+def test_the_demo_prints_a_verdict_and_a_ranking_and_writes_a_report(tmp_path, capsys, monkeypatch):
+    circle = nx.ego_graph(nx.les_miserables_graph(), "Cosette")  # the first tutorial fits the whole novel
+    circle.add_edges_from(("Valjean", name) for name in ("Myriel", "Fantine", "Gavroche", "Enjolras", "Bossuet"))
+    monkeypatch.setattr(nx, "les_miserables_graph", lambda: circle)
     main(["demo", "--report", str(tmp_path / "report.html")])
     printed = capsys.readouterr().out
     assert "Converged: R-hat" in printed
@@ -82,14 +87,42 @@ def test_the_demo_refuses_a_bad_path_before_it_fits(tmp_path):
         main(["demo", "--report", str(tmp_path / "absent" / "report.html")])
 
 
-@pytest.mark.parametrize(
+@pytest.fixture
+def short_chains(monkeypatch):
+    """Cut every Gibbs run short, whoever sets it up."""
+    check = be.Gibbs.__post_init__
+
+    def shorten(engine):
+        check(engine)
+        for name, most in (("warmup", 100), ("thin", 2), ("max_draws", 100)):
+            object.__setattr__(engine, name, min(getattr(engine, name), most))
+
+    monkeypatch.setattr(be.Gibbs, "__post_init__", shorten)
+
+
+EXAMPLES = pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda page: page.name
 )
-def test_examples_in_the_manual_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+
+
+def run_examples(page):
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), flags=re.DOTALL)), names)
     assert "be" in names
+
+
+@EXAMPLES
+@pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
+def test_examples_in_the_manual_run(page, tmp_path, monkeypatch, short_chains):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+@EXAMPLES
+@pytest.mark.slow
+def test_examples_in_the_manual_run_at_full_length(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
 
 
 def test_links_in_the_manual_lead_somewhere():

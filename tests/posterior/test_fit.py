@@ -138,7 +138,7 @@ def test_nothing_builds_an_array_of_draws_by_nodes_by_nodes(quick_fit):
         assert peak_bytes(work) < 2**28
 
 
-@pytest.mark.parametrize("queries", [10, pytest.param(1000, marks=pytest.mark.slow)])
-def test_many_queries_among_many_nodes_are_ranked_in_bounded_memory(quick_fit, queries):
-    fit = rough_fit(quick_fit, 20_000, 500)
+@pytest.mark.parametrize(("n", "queries"), [(2000, 10), pytest.param(20_000, 1000, marks=pytest.mark.slow)])
+def test_many_queries_among_many_nodes_are_ranked_in_bounded_memory(quick_fit, n, queries):
+    fit = rough_fit(quick_fit, n, 500)
     assert peak_bytes(lambda: [fit.rank(source=source) for source in range(queries)]) < 2**28

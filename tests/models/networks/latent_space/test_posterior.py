@@ -20,7 +20,7 @@ NETWORKS = {
 }
 
 
-def weigh_prior_draws(kind, size=600_000):
+def weigh_prior_draws(kind, size):
     """Posterior means of each pair's score and of the logs of the scales, with errors, by importance sampling."""
     matrix, rng = np.array(NETWORKS[kind], float), np.random.default_rng(0)
     n = len(matrix)
@@ -54,9 +54,11 @@ def weigh_prior_draws(kind, size=600_000):
 
 @pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
 @pytest.mark.parametrize("kind", NETWORKS)
-def test_engines_match_importance_sampling_within_monte_carlo_error(kind):
-    table, exact, exact_error = weigh_prior_draws(kind)
-    for engine, draws, allowance in (("gibbs", 10_000, 0), (be.NUTS(target_accept=0.9), 4000, 0), ("svi", 600, 0.1)):
+@pytest.mark.parametrize("effort", [1, pytest.param(4, marks=pytest.mark.slow)])
+def test_engines_match_importance_sampling_within_monte_carlo_error(kind, effort):
+    table, exact, exact_error = weigh_prior_draws(kind, 150_000 * effort)
+    nuts = be.NUTS(target_accept=0.9)
+    for engine, draws, allowance in (("gibbs", 2500 * effort, 0), (nuts, 1000 * effort, 0), ("svi", 600, 0.1)):
         fit = be.LatentSpace().fit(np.array(NETWORKS[kind]), engine=engine, draws=draws, progress=False)
         posterior = fit.idata.posterior
         scales = [posterior["position_scale"], posterior["sender_scale" if kind == "directed" else "popularity_scale"]]
@@ -66,20 +68,28 @@ def test_engines_match_importance_sampling_within_monte_carlo_error(kind):
         np.testing.assert_array_less(abs(values.mean(axis=(0, 1)) - exact), 4 * error + allowance * sd, str(engine))
 
 
-@pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
-@pytest.mark.parametrize(
-    ("offset", "unit"),
-    [pytest.param(0, 1e6, marks=pytest.mark.slow), (0, 1e12), pytest.param(2000, 10, marks=pytest.mark.slow)],
-)
-def test_gibbs_matches_nuts_on_large_counts(offset, unit):
-    matrix = nx.to_numpy_array(nx.karate_club_graph())
+def summary_of_large_counts(n, offset, unit, engine, draws):
+    matrix = nx.to_numpy_array(nx.karate_club_graph())[:n, :n]
     matrix = np.where(matrix > 0, offset + unit * matrix, 0)
-    gibbs, nuts = (
-        be.LatentSpace().fit(matrix, engine=engine, draws=draws, progress=False).summary()
-        for engine, draws in (("gibbs", 3000), ("nuts", 500))
-    )
-    np.testing.assert_array_less(abs(gibbs["mean"] - nuts["mean"]), 4 * np.hypot(gibbs.mcse_mean, nuts.mcse_mean))
+    return be.LatentSpace().fit(matrix, engine=engine, draws=draws, progress=False).summary()
+
+
+def assert_mixes_and_agrees(gibbs, other):
+    np.testing.assert_array_less(abs(gibbs["mean"] - other["mean"]), 4 * np.hypot(gibbs.mcse_mean, other.mcse_mean))
     assert gibbs.ess_bulk.min() > 50
+
+
+@pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
+def test_the_unit_of_large_counts_does_not_matter_to_gibbs():
+    assert_mixes_and_agrees(*(summary_of_large_counts(10, 0, unit, "gibbs", 2000) for unit in (1e12, 1e3)))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1e6), (0, 1e12), (2000, 10)])
+def test_gibbs_matches_nuts_on_large_counts(offset, unit):
+    runs = ("gibbs", 3000), ("nuts", 500)
+    assert_mixes_and_agrees(*(summary_of_large_counts(34, offset, unit, *run) for run in runs))
 
 
 def coverage(n, networks, engine="auto"):
@@ -98,7 +108,8 @@ def coverage(n, networks, engine="auto"):
 @pytest.mark.parametrize(
     ("n", "networks", "engine"),
     [
-        (30, 15, "auto"),
+        pytest.param(30, 15, be.Gibbs(max_draws=300), id="30-15-short"),
+        pytest.param(30, 15, "auto", marks=pytest.mark.slow),
         (300, 3, "svi"),
         pytest.param(100, 20, "auto", marks=pytest.mark.slow),
         pytest.param(400, 10, "auto", marks=pytest.mark.slow),
