@@ -19,15 +19,18 @@ _HOMES = {
     "DCODE": "models.dynamics.dcode.model",
     "DER": "models.networks.communities.der",
     "DataError": "data.errors",
+    "Exact": "inference.exact",
     "Fit": "posterior.fit",
     "Gibbs": "inference.gibbs",
     "KSpace": "models.kernels.sketches.k_space",
     "Kalman": "inference.kalman",
     "KernelCCA": "models.kernels.sketches.supervised",
+    "KernelMean": "models.kernels.means.model",
     "KernelPCR": "models.kernels.sketches.supervised",
     "LDA": "models.text.topics.lda",
     "LatentSpace": "models.networks.latent_space.model",
     "LatentTree": "models.kernels.latent_tree.model",
+    "LowRankKernel": "models.kernels.low_rank.model",
     "Messages": "data.messages",
     "NUTS": "inference.nuts",
     "Network": "data.network",
@@ -55,6 +58,7 @@ if TYPE_CHECKING:
     from bayesembed.data.table import Table as Table
     from bayesembed.data.time_series import TimeSeries as TimeSeries
     from bayesembed.inference.bootstrap import Bootstrap as Bootstrap
+    from bayesembed.inference.exact import Exact as Exact
     from bayesembed.inference.gibbs import Gibbs as Gibbs
     from bayesembed.inference.kalman import Kalman as Kalman
     from bayesembed.inference.nuts import NUTS as NUTS
@@ -63,6 +67,8 @@ if TYPE_CHECKING:
     from bayesembed.models.dynamics.dcode.model import DCODE as DCODE
     from bayesembed.models.dynamics.state_space.model import StateSpace as StateSpace
     from bayesembed.models.kernels.latent_tree.model import LatentTree as LatentTree
+    from bayesembed.models.kernels.low_rank.model import LowRankKernel as LowRankKernel
+    from bayesembed.models.kernels.means.model import KernelMean as KernelMean
     from bayesembed.models.kernels.sketches.k_space import KSpace as KSpace
     from bayesembed.models.kernels.sketches.supervised import KernelCCA as KernelCCA
     from bayesembed.models.kernels.sketches.supervised import KernelPCR as KernelPCR

@@ -1,6 +1,7 @@
 """The error that bad input raises."""
 
-from numbers import Integral
+import math
+from numbers import Integral, Real
 
 
 class DataError(ValueError):
@@ -10,3 +11,10 @@ class DataError(ValueError):
 def require_count(name: str, value: object, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise DataError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_between(name: str, value: object, high: float = math.inf) -> None:
+    """Between zero and `high`, with neither end allowed."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < high:
+        wanted = "a positive number" if high == math.inf else f"a number strictly between 0 and {high:g}"
+        raise DataError(f"`{name}` must be {wanted}, not {value!r}.")

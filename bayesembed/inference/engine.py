@@ -102,6 +102,8 @@ class Target(NamedTuple):
     resample: Callable[[Arrays, Generator], "Target"] | None = None  # see `Problem.resample`
     simulated: bool = False  # whether a program's data were simulated from the draw that `resample` was given
     filter: Callable[["Kalman"], Sampler] | None = None
+    deterministic: bool = False  # whether `search` always gives the same estimate, so that restarts show nothing
+    closed_form: Callable[[int, Generator], Arrays] | None = None  # makes so many independent posterior draws
 
 
 class Engine(ABC):

@@ -2,10 +2,13 @@
 
 from bayesembed.inference.bootstrap import Bootstrap
 from bayesembed.inference.engine import Engine
+from bayesembed.inference.exact import Exact
 from bayesembed.inference.gibbs import Gibbs
 from bayesembed.inference.kalman import Kalman
 from bayesembed.inference.nuts import NUTS
 from bayesembed.inference.point import Point
 from bayesembed.inference.svi import SVI
 
-ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (Gibbs, NUTS, SVI, Kalman, Point, Bootstrap)}
+ENGINES: dict[str, type[Engine]] = {
+    engine.name: engine for engine in (Gibbs, NUTS, SVI, Kalman, Exact, Point, Bootstrap)
+}

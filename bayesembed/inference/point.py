@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesembed.data.errors import require_count
-from bayesembed.inference.climbs import ClimbingSampler, choose_climber, stack_draws
+from bayesembed.inference.climbs import Climber, ClimbingSampler, choose_climber, stack_draws
 from bayesembed.inference.engine import Arrays, Batch, Engine, Generator, Sampler, Target
 
 
@@ -30,7 +30,7 @@ class Point(Engine):
             require_count("steps", self.steps, least=20)
 
     def sampler(self, target: Target) -> Sampler:
-        return _Restarts(choose_climber(target, self.steps))
+        return _Restarts(choose_climber(target, self.steps), target.deterministic)
 
     def problems(self, states: Sequence[Arrays], stats: Arrays) -> list[str]:
         objectives = np.sort(np.concatenate([state["objectives"] for state in states]))[::-1]
@@ -38,6 +38,8 @@ class Point(Engine):
         if not stats["settled"].all():
             more = 4 * (self.steps or 1000)
             problems.append(f"The objective has not settled. Fit again with `engine=be.Point(steps={more})`.")
+        if states[0].get("deterministic", False):
+            return problems
         if len(objectives) < 2:
             problems.append("One run cannot show that restarts agree. Fit again with `chains=4`.")
         elif not objectives[0] <= objectives[1] + states[0]["tolerance"]:
@@ -49,6 +51,13 @@ class Point(Engine):
 
 
 class _Restarts(ClimbingSampler):
+    def __init__(self, climber: Climber, deterministic: bool) -> None:
+        super().__init__(climber)
+        self.deterministic = deterministic
+
+    def start(self, rng: Generator) -> Arrays:
+        return super().start(rng) | {"deterministic": np.array(self.deterministic)}
+
     def draw(self, state: Arrays, steps: range, rng: Generator) -> Batch:
         summits = [(self.take_climb(state) or self.climber.whole(rng)).summit(rng) for _ in steps]
         objectives, draws, settled = zip(*summits, strict=True)

@@ -4,31 +4,28 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
+from scipy.special import gammaln
 
 Floats = NDArray[np.float64]
 
-_BLOCK_CELLS = 2**18  # 2 MB, which stays in the cache
+_BLOCK_CELLS = 2**16  # which stay in the cache
+_LOWEST_EXPONENT = -60  # underflow would slow all later arithmetic
 _MOST_FOR_MEDIAN = 1000
 
 
-def squared_distances(x: Floats, y: Floats) -> Floats:
-    """From each row of `x` to each row of `y`. Centre both first, or distant points lose digits."""
-    squared = x @ (-2 * y.T)
-    squared += np.einsum("ia,ia->i", x, x)[:, None]
-    squared += np.einsum("ia,ia->i", y, y)
-    return np.maximum(squared, 0, out=squared)
-
-
 def gaussian_kernel(x: Floats, y: Floats, scale: float) -> Floats:
-    exponents = squared_distances(x, y)
-    exponents *= -0.5 / scale**2
-    return np.exp(exponents, out=exponents)
+    """Between the rows of `x` and `y`, by one matrix product. Centre both first, or distant points lose digits."""
+    x, y = x / scale, y / scale
+    x_halves, y_halves = (-0.5 * np.einsum("ia,ia->i", z, z) for z in (x, y))
+    exponents = np.column_stack([x, x_halves, np.ones_like(x_halves)])
+    exponents = exponents @ np.column_stack([y, np.ones_like(y_halves), y_halves]).T
+    return np.exp(exponents.clip(_LOWEST_EXPONENT, 0, out=exponents), out=exponents)
 
 
 def row_blocks(n_rows: int, cells_each: int) -> Iterator[slice]:
     """Slices of so few rows that their part of a kernel matrix is small."""
-    step = max(_BLOCK_CELLS // max(cells_each, 1), 16)
+    step = max(_BLOCK_CELLS // max(cells_each, 1), 64)
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
@@ -43,18 +40,49 @@ def scott_bandwidth(n_rows: int, n_columns: int) -> float:
     return float(n_rows ** (-1 / (n_columns + 4)))
 
 
+def log_kernel_density(queries: Floats, points: Floats, df: float | None = None) -> Floats:
+    """The kernel density estimate of `points` with a bandwidth of 1. A query's missing cells are integrated out.
+
+    With `df` the kernel is Student's, and a query that is one of the points does not count itself.
+    """
+    density = np.zeros(len(queries))
+    patterns, pattern_of = np.unique(~np.isnan(queries), axis=0, return_inverse=True)
+    for number, seen in enumerate(patterns):
+        if seen.any():
+            alike, known = np.flatnonzero(pattern_of == number), np.ascontiguousarray(points[:, seen])
+            for block in row_blocks(len(alike), len(points)):
+                squared = cdist(queries[alike[block]][:, seen], known, "sqeuclidean")
+                density[alike[block]] = _log_mean_kernel(squared, seen.sum(), df)
+    return density
+
+
+def _log_mean_kernel(squared: Floats, dim: int, df: float | None) -> Floats:
+    if df is None:
+        exponents, constant = squared * -0.5, -dim / 2 * np.log(2 * np.pi)
+    else:
+        nearest = squared.argmin(axis=1)
+        itself = np.flatnonzero(squared[np.arange(len(squared)), nearest] == 0)
+        squared[itself, nearest[itself]] = np.inf
+        exponents = np.log(squared / df + 1) * (-(df + dim) / 2)
+        constant = gammaln((df + dim) / 2) - gammaln(df / 2) - dim / 2 * np.log(df * np.pi)
+    highest = exponents.max(axis=1)  # by hand, as SciPy's logsumexp takes several times as long
+    exponents -= highest[:, None]
+    return np.log(np.exp(exponents, out=exponents).mean(axis=1)) + highest + constant
+
+
 def pivoted_cholesky(
-    diagonal: Floats, column: Callable[[int], Floats], most: int, tolerance: float
+    diagonal: Floats, column: Callable[[int], Floats], most: int, tolerance: float, rng: np.random.Generator
 ) -> tuple[Floats, NDArray[np.intp]]:
     """A factor `F` of at most `most` columns with `F @ F.T` close to a Gram matrix, and the rows that it pivots on.
 
-    It stops once the trace that is left is `tolerance` times the whole. `F[pivots]` is lower triangular.
+    It stops once the trace that is left is `tolerance` times the whole. `F[pivots]` is lower triangular. Pivots are
+    drawn in proportion to what is left of the diagonal: taking the largest would spend them all on outliers.
     """
     left, factor, pivots = diagonal.astype(float), np.empty((min(most, len(diagonal)), len(diagonal))), list[int]()
     for step in range(len(factor)):
-        if left.sum() <= tolerance * diagonal.sum():
+        if (totals := left.cumsum())[-1] <= tolerance * diagonal.sum():
             break
-        pivots.append(pivot := int(left.argmax()))
+        pivots.append(pivot := int(totals.searchsorted(rng.uniform(0, totals[-1]))))
         factor[step] = (column(pivot) - factor[:step, pivot] @ factor[:step]) / np.sqrt(left[pivot])
         left = np.maximum(left - factor[step] ** 2, 0)
     return factor[: len(pivots)].T, np.array(pivots, np.intp)

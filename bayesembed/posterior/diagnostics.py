@@ -32,7 +32,7 @@ _VERDICTS = {  # on a run without Markov chains that is ok, and on one that is n
         "The bootstrap should not be trusted yet.",
     ),
     "none": (
-        "The point estimate has settled and another restart matches its objective. It has no intervals.",
+        "The point estimate has settled, and its objective does not depend on the start. It has no intervals.",
         "The point estimate should not be trusted yet. It has no intervals.",
     ),
 }

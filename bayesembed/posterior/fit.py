@@ -295,7 +295,9 @@ class Fit:
     def _description(self) -> list[str]:
         (chains, draws), unit = self._run.shape, "chain" if self.engine.exact else "restart"
         kept = f"{draws:,} draws from " + (f"each of {chains} {unit}s" if chains > 1 else f"one {unit}")
-        if self.engine.uncertainty == "none":
+        if self._run.states[0].get("deterministic", False):
+            kept = "the method's one estimate"
+        elif self.engine.uncertainty == "none":
             restarts = sum(len(state["objectives"]) for state in self._run.states)
             kept = f"the best estimate of {counted(restarts, 'restart')}"
         elif self.diagnostics.uncertainty == "posterior" and not self.engine.exact:

@@ -32,6 +32,10 @@ class TableProblem(Problem):
     def log_density(self, draws: Arrays, values: Floats) -> Floats:
         """By draw and row, in the units of the columns. Missing cells are integrated out."""
 
+    def own_log_density(self, draws: Arrays) -> Scorer:
+        """Of the fitted rows, for a method that would otherwise credit each row with having seen it."""
+        return self.log_likelihood(draws, self.data)[1]
+
     def typical_rows(self, draws: Arrays, count: int) -> Floats:
         """Rows without gaps, like those of the table."""
         return np.random.default_rng(0).choice(self.data.values, count)
@@ -76,9 +80,12 @@ class DensityFit(Fit):
         rows = self.data if table is None else self.data.aligned(table)
         draws, groups = flatten(self._run.sites), np.zeros(len(rows), int)
         usual = self._problem.usual_surprise(draws, rows.values)
+        density = (
+            self._problem.own_log_density(draws) if table is None else self._problem.log_likelihood(draws, rows)[1]
+        )
 
         def surprise(some: NDArray[np.integer]) -> Floats:
-            return usual[some] - self._problem.log_density(draws, rows.values[some])
+            return usual[some] - density(some)
 
         best = ranking.rank(surprise, groups, self._n_draws, k=k, by=by, prob=prob, seed=seed)
         best = best.set_axis(rows.index[best.index])

@@ -1,0 +1,1 @@
+"""Song and Dai's low-rank kernel density estimate."""

@@ -1,0 +1,1 @@
+"""The Bayesian kernel mean embedding, and the comparison of two samples."""

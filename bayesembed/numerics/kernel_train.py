@@ -1,0 +1,174 @@
+"""Song and Dai's tensor-train SVD of a product-kernel density estimate, carried out on Gram matrices.
+
+Points are in units of the bandwidth. A state `b` passes column `j`, where the query has the value `x`, as
+`((b @ left[j].T) * k(x, centres[j])) @ right[j]`. It starts as the first unit vector, and its first entry ends
+proportional to the estimate.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import qr, solve_triangular
+
+from bayesembed.numerics.kernels import gaussian_kernel, pivoted_cholesky, row_blocks
+
+Floats = NDArray[Any]  # of single or double precision
+
+MOST_DENSE_ROWS = 4000
+_MOST_PIVOTS, _PIVOT_CANDIDATES, _PIVOT_TOLERANCE = 400, 2000, 1e-7
+_SPARE_DIRECTIONS = 8
+_ROUNDING = 1e-6  # of a Gram matrix's largest eigenvalue, in single precision
+_FARTHEST = 1e5  # bandwidths, within which single precision still tells points apart
+_GRID_STEP, _GRID_REACH = 1 / 3, 15  # in bandwidths, and in steps
+
+
+class Train(NamedTuple):
+    """By column, centre and rank, filled up with zeros. The directions of each rank are in order of importance."""
+
+    centres: Floats
+    left: Floats
+    right: Floats
+
+    def truncated(self, rank: int) -> "Train":
+        return Train(self.centres, self.left[..., :rank], self.right[..., :rank])
+
+
+class _Gram:
+    """A Gram matrix of all the points: whole if they are few, and else through the columns of its Cholesky pivots."""
+
+    def __init__(
+        self, kernel: Callable[[Floats, Floats], Floats], points: Floats, diagonal: Floats, rng: np.random.Generator
+    ) -> None:
+        self.pivots, self.root = np.arange(len(points)), None
+        if len(points) > MOST_DENSE_ROWS:
+            some = rng.permutation(len(points))[:_PIVOT_CANDIDATES]
+            few = points[some]
+            factor, pivots = pivoted_cholesky(
+                diagonal[some], lambda pivot: kernel(few, few[[pivot]])[:, 0], _MOST_PIVOTS, _PIVOT_TOLERANCE, rng
+            )
+            self.pivots, self.root = some[pivots], solve_triangular(factor[pivots], np.eye(len(pivots)), lower=True)
+        self.columns, centres = np.empty((len(points), len(self.pivots)), points.dtype), points[self.pivots]
+        for rows in row_blocks(*self.columns.shape):
+            self.columns[rows] = kernel(points[rows], centres)
+
+    def on_pivots(self, weights: Floats) -> Floats:
+        """Weights of the pivots that give, as nearly as can be, the same function as these weights of all points."""
+        return weights if self.root is None else self.root.T @ (self.root @ (weights.T @ self.columns).T)
+
+    def __matmul__(self, weights: Floats) -> Floats:
+        return self.columns @ self.on_pivots(weights)
+
+
+def fit_train(points: Floats, rank: int, smoothing: float, iterations: int = 2) -> Train:
+    """Each state keeps what best predicts the later columns, as seen through a kernel `smoothing` times as wide.
+
+    One iteration finds the directions well enough to compare settings.
+    """
+    # Single precision doubles the speed, but a Cholesky factor's inverse would magnify its rounding.
+    points = points.clip(-_FARTHEST, _FARTHEST).astype(np.float32 if len(points) <= MOST_DENSE_ROWS else np.float64)
+    (n_rows, n_columns), rng = points.shape, np.random.default_rng(0)
+    size = n_rows if n_rows <= MOST_DENSE_ROWS else _MOST_PIVOTS
+    train = Train(*(np.zeros((n_columns, size, *tail), points.dtype) for tail in ((), (rank,), (rank,))))
+    ones = np.ones(n_rows, points.dtype)
+    states = ones[:, None]
+    for column in range(n_columns):
+        values, rest = points[:, column], points[:, column + 1 :].copy()
+        before = _Gram(_joined_kernel, np.c_[values, states], (states**2).sum(axis=1), rng)
+        if rest.size:
+            after = _Gram(partial(gaussian_kernel, scale=float(smoothing)), rest, ones, rng)
+            weights, images = _leading_directions(before, after, rank, iterations, rng)
+            del after  # to free its memory before the next is built
+        else:
+            weights, images = ones[:, None] / n_rows, states
+        kept = len(before.pivots)
+        train.centres[column] = np.resize(values[before.pivots], size)
+        train.left[column, :kept, : states.shape[1]] = states[before.pivots]
+        train.right[column, :kept, : weights.shape[1]] = before.on_pivots(weights)
+        states = images / np.abs(images).max()  # or many columns would underflow
+    return train
+
+
+def log_train_density(train: Train, queries: Floats, ranks: list[int]) -> Floats:
+    """By rank and query, with missing cells integrated out. It is -inf where the estimate is not positive.
+
+    A truncated estimate has negative parts, and a mass other than one. So each column's density given those before
+    it is cut off at zero and divided by its integral, which leaves an estimate without negative parts as it is.
+    """
+    train = Train(*(part.astype(queries.dtype, copy=False) for part in train))
+    trains = [train.truncated(rank) for rank in ranks]
+    masses = [_masses_after(each) for each in trains]
+    states = [np.eye(1, each.left.shape[-1], dtype=queries.dtype).repeat(len(queries), axis=0) for each in trains]
+    density = np.zeros((len(ranks), len(queries)))
+    for column, centres in enumerate(train.centres):
+        values = queries[:, column].clip(-2 * _FARTHEST, 2 * _FARTHEST)
+        weights = [
+            each.left[column].T * (each.right[column] @ mass[column]) for each, mass in zip(trains, masses, strict=True)
+        ]
+        curves = np.split(_on_grid(np.vstack(weights), centres), np.cumsum([len(each) for each in weights])[:-1])
+        for rows in row_blocks(len(queries), max(len(centres), curves[0].shape[1])):
+            kernel, missing = _line_kernel(values[rows], centres), np.isnan(values[rows])
+            kernel[missing] = 1
+            for each, mass, state, curve, total in zip(trains, masses, states, curves, density, strict=True):
+                integral = (state[rows] @ curve).clip(0).sum(axis=1) * _GRID_STEP
+                terms = np.dot(state[rows], each.left[column].T)
+                passed = np.multiply(terms, kernel, out=terms) @ each.right[column]
+                height = (passed @ mass[column]).clip(0)
+                # The height bounds the integral of a positive part so narrow that it slips through the grid.
+                conditional = height / np.maximum(integral, height * _GRID_STEP + np.finfo(height.dtype).tiny)
+                with np.errstate(divide="ignore"):
+                    total[rows] += np.where(missing, 0, np.log(conditional))
+                state[rows] = _rescaled(passed)
+    return density
+
+
+def _leading_directions(
+    before: _Gram, after: _Gram, rank: int, iterations: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The top solutions `t` of `K L K t = s² K t` with `t' K t = 1`, by subspace iteration, and `K t`."""
+    n_rows, dtype = len(before.columns), before.columns.dtype
+    images = rng.standard_normal((n_rows, min(rank + _SPARE_DIRECTIONS, n_rows))).astype(dtype)
+    for _ in range(iterations):
+        weights = qr(after @ images, mode="economic", check_finite=False)[0]
+        images = before @ weights
+        sizes, axes = np.linalg.eigh((weights.T @ images).astype(float))
+        kept = sizes > _ROUNDING * sizes[-1]
+        whitening = (axes[:, kept] / np.sqrt(sizes[kept])).astype(dtype)
+        weights, images = weights @ whitening, images @ whitening
+    best = np.linalg.eigh(images.T @ (after @ images))[1][:, : -rank - 1 : -1].copy()
+    return weights @ best, images @ best
+
+
+def _line_kernel(x: Floats, y: Floats) -> Floats:
+    exponents = np.subtract.outer(x, y)
+    exponents *= exponents
+    exponents *= -0.5
+    return np.exp(exponents, out=exponents)
+
+
+def _joined_kernel(x: Floats, y: Floats) -> Floats:
+    """Between rows that hold a value of this column, and then the state before it."""
+    kernel = _line_kernel(x[:, 0], y[:, 0].copy())
+    kernel *= np.dot(x[:, 1:], y[:, 1:].T)
+    return kernel
+
+
+def _masses_after(train: Train) -> list[Floats]:
+    """For each column, what turns the state after it into the integral over the later columns, up to a factor."""
+    masses = [np.eye(1, train.left.shape[-1], dtype=train.left.dtype)[0]]
+    for left, right in zip(train.left[:0:-1], train.right[:0:-1], strict=True):
+        masses.append(_rescaled(left.T @ (right @ masses[-1])))
+    return masses[::-1]
+
+
+def _on_grid(weights: Floats, centres: Floats) -> Floats:
+    """Weighted sums of kernels, at the steps of a grid that lie near some centre."""
+    steps = np.unique(np.unique(np.round(centres / _GRID_STEP))[:, None] + np.arange(-_GRID_REACH, _GRID_REACH + 1))
+    grid = (steps * _GRID_STEP).astype(centres.dtype)
+    return np.hstack([weights @ _line_kernel(centres, grid[part]) for part in row_blocks(len(grid), len(centres))])
+
+
+def _rescaled(states: Floats) -> Floats:
+    return states / np.abs(states).max(axis=-1, keepdims=True).clip(np.finfo(states.dtype).tiny)

@@ -1,0 +1,105 @@
+"""Densities of tables: accuracy on held-out rows, speed beside scikit-learn, and size.
+
+    python benchmarks/densities.py accuracy DATA [table ...] [--protocols FILE] [--seeds 3]
+    python benchmarks/densities.py speed DATA [table ...]
+    python benchmarks/densities.py scale [--rows 100000]
+
+DATA holds the UCI tables named in TABLES. The protocols file defines the split and the baselines:
+`split_table(table, seed)` returns training and test rows, and `density_baselines(train, test)` returns mean negative
+log densities by name.
+"""
+
+import argparse
+import importlib
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import show
+from scipy.special import logsumexp
+from scipy.stats import norm
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KernelDensity
+
+import bayesembed as be
+
+TABLES = {
+    "red-wine": ("wine-quality/raw/winequality-red.csv", {"header": None}),
+    "white-wine": ("wine-quality/raw/winequality-white.csv", {"header": None}),
+    "abalone": ("abalone/raw/abalone.csv", {"header": None}),
+    "parkinsons": ("parkinsons-telemonitoring/raw/parkinsons_updrs.data", {"sep": "\t"}),
+    "pima": ("pima-diabetes/raw/pima-indians-diabetes.csv", {"header": None}),
+}
+MODELS = {"LowRankKernel": be.LowRankKernel}
+
+
+def timed(work, *arguments):
+    """The result, and the seconds of CPU time."""
+    began = time.process_time()
+    return work(*arguments), time.process_time() - began
+
+
+def held_out(model, train, test):
+    fit = model.fit(train, progress=False)
+    return fit, -fit.log_predictive(test).mean()
+
+
+def scikit_learn(train, test):
+    search = GridSearchCV(KernelDensity(), {"bandwidth": np.geomspace(0.05, 1, 14)}, cv=5).fit(train.to_numpy())
+    return -search.best_estimator_.score_samples(test.to_numpy()).mean()
+
+
+def accuracy(protocols, train, test):
+    row = {}
+    for name, model in MODELS.items():
+        (fit, row[name]), row[f"{name} s"] = timed(held_out, model(), train, test)
+        if model is be.LowRankKernel:
+            row |= {"rank": fit.chosen["rank"], "floor rate": fit.floor_rate(test)}
+            row["floor alone"] = held_out(model(**fit.chosen | {"floor": 1 - 1e-9}), train, test)[1]
+    return row | protocols.density_baselines(train, test)
+
+
+def speed(protocols, train, test):
+    (_, loss), seconds = timed(held_out, be.LowRankKernel(), train, test)
+    their_loss, theirs = timed(scikit_learn, train, test)
+    return {"loss": loss, "s": seconds, "scikit-learn loss": their_loss, "its s": theirs, "ratio": theirs / seconds}
+
+
+def scale(n_rows, n_columns=10, n_test=2000):
+    """Rows from a mixture of eight Gaussians, whose true density is known."""
+    rng = np.random.default_rng(0)
+    means, sds = rng.normal(0, 1.5, (8, n_columns)), rng.uniform(0.4, 1.2, (8, n_columns))
+    kinds = rng.integers(8, size=n_rows + n_test)
+    test, train = np.split(rng.normal(means[kinds], sds[kinds]), [n_test])
+    truth = np.log(8) - logsumexp(norm.logpdf(test[:, None], means, sds).sum(axis=2), axis=1).mean()
+    for name, model in MODELS.items():
+        (_, loss), seconds = timed(held_out, model(), train, test)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        yield {"model": name, "loss": loss, "true density": truth, "s": seconds, "peak GB": peak}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("task", choices=["accuracy", "speed", "scale"])
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("tables", nargs="*", default=list(TABLES))
+    parser.add_argument("--protocols", type=Path, help="by default protocols.py, beside DATA")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--rows", type=int, default=100_000)
+    options = parser.parse_args()
+    if options.task == "scale":
+        show(scale(options.rows))
+        sys.exit()
+    if options.data is None:
+        parser.error(f"{options.task} needs DATA")
+    source = options.protocols or options.data.parent / "protocols.py"
+    sys.path.append(str(source.parent))
+    protocols, trial = importlib.import_module(source.stem), {"accuracy": accuracy, "speed": speed}[options.task]
+    for name in options.tables:
+        path, layout = TABLES[name]
+        table = pd.read_csv(options.data / path, **layout)
+        splits = (protocols.split_table(table, seed) for seed in range(options.seeds))
+        show({"table": name, "seed": seed} | trial(protocols, *split) for seed, split in enumerate(splits))
