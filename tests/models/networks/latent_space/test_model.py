@@ -263,7 +263,7 @@ def test_draws_depend_on_the_seed_and_not_on_the_hash_seed():
 import bayesembed as be
 network = be.Network([("fig", "plum"), ("plum", "pear")], nodes={"fig", "plum", "pear"})
 for seed in (7, 8):
-    print(be.LatentSpace().fit(network, draws=20, seed=seed, progress=False).embedding().to_json(double_precision=15))
+    print(be.LatentSpace().fit(network, seed=seed, progress=False).embedding().to_json(double_precision=15))
 """
     first, second = (
         subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed}).splitlines()
