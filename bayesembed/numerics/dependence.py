@@ -7,7 +7,7 @@ from scipy.special import ndtri, xlogy
 from scipy.stats import rankdata
 
 _MOST_ROWS = 20_000
-_ROWS_PER_CELL = 25
+_ROWS_PER_CELL = 10
 _MOST_BINS = 12
 
 

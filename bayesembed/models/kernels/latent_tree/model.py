@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -19,10 +20,10 @@ from bayesembed.models.dirichlet import draw_dirichlet
 from bayesembed.models.kernels.latent_tree.columns import Columns
 from bayesembed.models.kernels.latent_tree.conditionals import LEAST_FREEDOM, SCALARS, SPARE_FREEDOM
 from bayesembed.models.kernels.latent_tree.fit import TreeFit
-from bayesembed.models.kernels.latent_tree.problem import Arranged, TreeProblem
-from bayesembed.models.kernels.latent_tree.structure import LARGEST_GROUP, Ints, Tree, chain_of, learn_tree
-from bayesembed.models.kernels.latent_tree.sweep import blank_parameters
-from bayesembed.numerics.dependence import dependence
+from bayesembed.models.kernels.latent_tree.learning import learn_tree
+from bayesembed.models.kernels.latent_tree.problem import Arranged, TreeProblem, scalar_priors, usual_states
+from bayesembed.models.kernels.latent_tree.structure import LARGEST_GROUP, Ints, Tree
+from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters
 
 MOST_STATES, MOST_COLUMNS, MOST_CELLS = 128, 300, 20_000_000
 
@@ -87,7 +88,7 @@ class LatentTree(Model[TreeFit]):
             if levels:
                 draw.level_chances[node, :, :levels] = chances(levels)
                 continue
-            spread = np.linalg.inv(problem.location_precision[node, :size, :size])
+            spread = np.linalg.inv(problem.sweep.priors.precision[node, :size, :size])
             scales = invwishart.rvs(size + SPARE_FREEDOM, np.diag(2 * scalars(self.width, size) ** 2), states, rng)
             draw.location[members] = rng.multivariate_normal(np.zeros(size), spread, states).T
             draw.root[members, :size] = np.linalg.cholesky(np.reshape(scales, (states, size, size))).transpose(1, 2, 0)
@@ -108,8 +109,9 @@ class LatentTree(Model[TreeFit]):
         columns = Columns.of(table.values)
         if isinstance(self.structure, list):
             return Arranged(table, columns, _given_chain(self.structure, table, columns.n_levels))
-        tree = learn_tree(dependence(table.values), columns.n_levels, self.together, self.structure == "chain")
-        return Arranged(table, columns, tree)
+        sweep_of = partial(TreeSweep, self.states or usual_states(len(table)), scalar_priors(self))
+        codes, is_chain = columns.blurred(table.values), self.structure == "chain"
+        return Arranged(table, columns, learn_tree(codes, columns.n_levels, sweep_of, self.together, is_chain))
 
 
 def _given_chain(nodes: list[Hashable | list[Hashable]], table: Table, n_levels: Ints) -> Tree:
@@ -126,4 +128,4 @@ def _given_chain(nodes: list[Hashable | list[Hashable]], table: Table, n_levels:
                 f"A node emits one discrete column or up to {LARGEST_GROUP} continuous ones, "
                 f"not [{listed(names[group].tolist(), 10)}]."
             )
-    return chain_of(groups, n_levels)
+    return Tree.of(groups, n_levels)

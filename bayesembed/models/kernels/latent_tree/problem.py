@@ -14,24 +14,32 @@ from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.gibbs import Gibbs
 from bayesembed.inference.priors import tabulate
 from bayesembed.models.kernels.latent_tree.columns import Columns
-from bayesembed.models.kernels.latent_tree.conditionals import SCALARS, Priors
-from bayesembed.models.kernels.latent_tree.messages import Parameters, fill_cells, fill_log_densities
+from bayesembed.models.kernels.latent_tree.conditionals import SCALARS
+from bayesembed.models.kernels.latent_tree.messages import Parameters, fill_cells
 from bayesembed.models.kernels.latent_tree.program import TreeProgram
 from bayesembed.models.kernels.latent_tree.statistics import statistics
 from bayesembed.models.kernels.latent_tree.structure import Tree
-from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters, part_of
+from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters, log_densities, part_of
 from bayesembed.models.kernels.tables import TableProblem
 from bayesembed.posterior.problem import Statistic, flatten
 
 Floats = NDArray[np.float64]
 
 MOST_SMOOTH_NODES, MOST_NUTS_CELLS = 30, 50_000  # for the engines that differentiate the program
-_FEW_ROWS, _FEW_STATES, _STATES, _SMOOTH_STATES = 500, 16, 32, 6
+_SMOOTH_STATES = 6
 _BATCH = 1000
 _WORK = 5e9  # for each chain, in the units of `_sweep_work`
 _FEWEST_SWEEPS, _MOST_SWEEPS, _THIN = 400, 60_000, 5
 _MOST_DRAWS, _DRAW_MEMORY = 2000, 2**27  # of all chains; every query takes time in proportion
 _MONITORED = 40
+
+
+def usual_states(rows: int) -> int:
+    return 16 if rows < 500 else 32
+
+
+def scalar_priors(model: Any) -> Floats:
+    return np.stack([tabulate(getattr(model, name), positive=True) for name in SCALARS])
 
 
 class Arranged(NamedTuple):
@@ -58,21 +66,15 @@ class TreeProblem(TableProblem):
     def __init__(self, model: Any, arranged: Arranged) -> None:
         super().__init__(model, arranged.table)
         self.arranged, self.columns, self.tree = arranged, arranged.columns, arranged.tree
-        self.n_states = model.states or (_FEW_STATES if len(self.data) < _FEW_ROWS else _STATES)
+        self.n_states = model.states or usual_states(len(self.data))
 
     @cached_property
     def codes(self) -> NDArray[np.float32]:
         return self.columns.blurred(self.data.values)
 
     @cached_property
-    def location_precision(self) -> Floats:
-        """By node. Its states lie as its columns do, with twice their variance."""
-        precision = np.zeros((*self.tree.members.shape, self.tree.members.shape[1]))
-        for node, members in enumerate(self.tree.groups):
-            cells, size = np.nan_to_num(self.codes[:, members].astype(float)), len(members)
-            cells /= np.linalg.norm(cells, axis=0).clip(1e-30)
-            precision[node, :size, :size] = np.linalg.inv(cells.T @ cells + np.eye(size) * size / len(cells)) / 2
-        return precision
+    def sweep(self) -> TreeSweep:
+        return TreeSweep(self.n_states, scalar_priors(self.model), self.tree, self.codes)
 
     def for_engine(self, engine: Engine) -> "TreeProblem":
         if engine.name == "gibbs":
@@ -84,7 +86,7 @@ class TreeProblem(TableProblem):
 
     def target(self) -> Target:
         memory = min(_MOST_DRAWS * sum(x.nbytes for x in blank_parameters(self.tree, self.n_states)), _DRAW_MEMORY)
-        return Target(self._program, {}, sweep=lambda: self._sweep, memory=memory, start=self._start)
+        return Target(self._program, {}, sweep=lambda: self.sweep, memory=memory, start=self._start)
 
     def default_engine(self) -> Engine:
         sweeps = int(np.clip(_WORK / self._sweep_work, _FEWEST_SWEEPS, _MOST_SWEEPS))
@@ -129,10 +131,8 @@ class TreeProblem(TableProblem):
         return {"mean": ["column"], "sd": ["column"]}, {"column": unique_labels(self.data.names)}
 
     def log_density(self, draws: Arrays, values: Floats) -> Floats:
-        (codes, gains), stack = self.columns.encode(values), part_of(draws, Parameters)
-        densities = np.empty((len(stack.freedom), len(codes)))
-        fill_log_densities(self.tree, stack, codes, densities)
-        return densities + gains
+        codes, gains = self.columns.encode(values)
+        return log_densities(self.tree, draws, codes) + gains
 
     def draw_gaps(self, draws: Arrays, numbers: NDArray[np.int64], values: Floats, rng: Generator) -> Floats:
         """Values for the missing cells, row by row, under the draw of each number."""
@@ -161,12 +161,7 @@ class TreeProblem(TableProblem):
 
     @cached_property
     def _program(self) -> TreeProgram:
-        return TreeProgram(self.model, self.tree, self.n_states, self.location_precision, self.codes, self.batch)
-
-    @cached_property
-    def _sweep(self) -> TreeSweep:
-        scalars = np.stack([tabulate(getattr(self.model, name), positive=True) for name in SCALARS])
-        return TreeSweep(self.tree, self.n_states, Priors(scalars, self.location_precision), self.codes)
+        return TreeProgram(self.model, self.sweep, self.batch)
 
     @property
     def _sweep_work(self) -> float:
@@ -176,8 +171,8 @@ class TreeProblem(TableProblem):
 
     def _start(self, rng: Generator) -> Arrays:
         """For the gradient engines, the emissions of a few sweeps."""
-        state = self._sweep.start(rng)
-        self._sweep.run(state, 0, 1, 50, True, rng)
+        state = self.sweep.start(rng)
+        self.sweep.run(state, 0, 1, 50, True, rng)
         return self._program.sites_of(state)
 
     def _monitored_densities(self, sites: Arrays) -> Floats:

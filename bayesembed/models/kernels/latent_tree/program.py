@@ -20,17 +20,15 @@ from bayesembed.inference.engine import Arrays
 from bayesembed.models.dirichlet import log_dirichlet
 from bayesembed.models.kernels.latent_tree.conditionals import LEAST_FREEDOM, SPARE_FREEDOM
 from bayesembed.models.kernels.latent_tree.messages import LEAST_CHANCE, Parameters, Singles
-from bayesembed.models.kernels.latent_tree.structure import Tree
-from bayesembed.models.kernels.latent_tree.sweep import blank_parameters
+from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters
 
 
 class TreeProgram:
     """Called as the program. Its continuous sites run over the continuous columns, in the order of the tree."""
 
-    def __init__(
-        self, model: Any, tree: Tree, states: int, precision: NDArray[np.float64], codes: Singles, batch: int | None
-    ) -> None:
-        self.model, self.tree, self.states, self.codes, self.batch = model, tree, states, codes, batch
+    def __init__(self, model: Any, sweep: TreeSweep, batch: int | None) -> None:
+        tree, precision = sweep.tree, sweep.priors.precision
+        self.model, self.tree, self.states, self.codes, self.batch = model, tree, sweep.n_states, sweep.codes, batch
         self.nodes, self.places = np.nonzero((tree.members >= 0) & (tree.levels == 0)[:, None])
         self.columns = tree.members[self.nodes, self.places]
         same_node = self.nodes[:, None] == self.nodes

@@ -1,14 +1,15 @@
 """The blocked Gibbs sampler of a latent tree, as the engine runs it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.cluster.vq import vq
 
 from bayesembed.inference.engine import Arrays, Generator
-from bayesembed.models.kernels.latent_tree.conditionals import Hierarchy, Priors, sweep
-from bayesembed.models.kernels.latent_tree.messages import Hidden, Parameters, Singles
+from bayesembed.models.kernels.latent_tree.conditionals import Floats, Hierarchy, Priors, sweep
+from bayesembed.models.kernels.latent_tree.messages import Hidden, Parameters, Singles, fill_log_densities
 from bayesembed.models.kernels.latent_tree.structure import Tree
 
 _FIRST_WIDTH, _FIRST_FREEDOM = 0.3, 10.0
@@ -16,10 +17,20 @@ _FIRST_WIDTH, _FIRST_FREEDOM = 0.3, 10.0
 
 @dataclass
 class TreeSweep:
-    tree: Tree
     n_states: int
-    priors: Priors
+    scalar_priors: Floats
+    tree: Tree
     codes: Singles
+
+    @cached_property
+    def priors(self) -> Priors:
+        """A node's states lie as its columns do, with twice their variance."""
+        precision = np.zeros((*self.tree.members.shape, self.tree.members.shape[1]))
+        for node, members in enumerate(self.tree.groups):
+            cells, size = np.nan_to_num(self.codes[:, members].astype(float)), len(members)
+            cells /= np.linalg.norm(cells, axis=0).clip(1e-30)
+            precision[node, :size, :size] = np.linalg.inv(cells.T @ cells + np.eye(size) * size / len(cells)) / 2
+        return Priors(self.scalar_priors, precision)
 
     def start(self, rng: Generator) -> Arrays:
         """Every node gives a row the same state: that of the nearest of some rows chosen at random."""
@@ -39,6 +50,13 @@ class TreeSweep:
             for site, values in kept.items():
                 values[draw] = state[site]
         return kept
+
+
+def log_densities(tree: Tree, draws: Arrays, codes: Singles) -> Floats:
+    """By draw and row."""
+    densities = np.empty((len(draws["freedom"]), len(codes)))
+    fill_log_densities(tree, part_of(draws, Parameters), codes, densities)
+    return densities
 
 
 def blank_parameters(tree: Tree, states: int) -> Parameters:

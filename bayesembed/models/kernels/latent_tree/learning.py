@@ -1,0 +1,60 @@
+"""Learns the tree, once and before sampling.
+
+Columns are joined along Chow and Liu's tree, strongest link first. Two groups become one where short trial fits show
+that one node predicts them better than two do.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from bayesembed.models.kernels.latent_tree.messages import Singles
+from bayesembed.models.kernels.latent_tree.structure import Ints, Tree
+from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, log_densities
+from bayesembed.numerics.dependence import chain_order, dependence, spanning_tree
+
+Floats = NDArray[np.float64]
+SweepOf = Callable[[Tree, Singles], TreeSweep]
+
+_TRIAL_ROWS, _TRIAL_WARMUP, _TRIAL_DRAWS, _TRIAL_THIN = 1000, 100, 40, 3
+_FAINT = 0.01  # information, in nats for each row, that is not worth a trial
+
+
+def learn_tree(codes: Singles, n_levels: Ints, sweep_of: SweepOf, together: int, chain: bool) -> Tree:
+    information = dependence(codes.astype(float))
+    labels, line = _group_labels(codes, information, n_levels, sweep_of, together), chain_order(information)
+    groups = [line[labels[line] == label].tolist() for label in dict.fromkeys(labels[line])]
+    between = np.array([[information[np.ix_(one, other)].max() * (one != other) for other in groups] for one in groups])
+    order, parents = (chain_order(between), None) if chain else spanning_tree(between)
+    return Tree.of([groups[node] for node in order], n_levels, parents)
+
+
+def _group_labels(codes: Singles, information: Floats, n_levels: Ints, sweep_of: SweepOf, together: int) -> Ints:
+    information = information * np.outer(n_levels == 0, n_levels == 0)
+    order, parents = spanning_tree(information)
+    links, labels = np.column_stack([order[1:], order[parents[1:]]]), np.arange(len(information))
+    for one, other in links[np.argsort(-information[*links.T], kind="stable")]:
+        first, second = np.flatnonzero(labels == labels[one]), np.flatnonzero(labels == labels[other])
+        if information[one, other] < _FAINT or len(first) + len(second) > together:
+            continue
+        cells, places = codes[:, [*first, *second]], list(range(len(first) + len(second)))
+        if _trial(cells, [places], sweep_of) > _trial(cells, [places[: len(first)], places[len(first) :]], sweep_of):
+            labels[second] = labels[one]
+    return labels
+
+
+def _trial(cells: Singles, groups: list[list[int]], sweep_of: SweepOf) -> float:
+    """How well a chain of these groups would predict new rows, by Watanabe's criterion."""
+    rng = np.random.default_rng(0)
+    fullest_first = np.lexsort([rng.random(len(cells)), np.isnan(cells).sum(axis=1)])
+    cells, tree = (
+        np.ascontiguousarray(cells[fullest_first[:_TRIAL_ROWS]]),
+        Tree.of(groups, np.zeros(cells.shape[1], int)),
+    )
+    sweep = sweep_of(tree, cells)
+    state = sweep.start(rng)
+    sweep.run(state, 0, 1, _TRIAL_WARMUP, True, rng)
+    densities = log_densities(tree, sweep.run(state, 0, _TRIAL_DRAWS, _TRIAL_THIN, False, rng), cells)
+    return (logsumexp(densities, axis=0) - densities.var(axis=0)).sum()
