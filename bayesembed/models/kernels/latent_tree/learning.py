@@ -1,7 +1,7 @@
 """Learns the tree, once and before sampling.
 
-Columns are joined along Chow and Liu's tree, strongest link first. Two groups become one where short trial fits show
-that one node predicts them better than two do.
+Groups of columns are tried together, the most dependent first, and become one where short fits show that one node
+predicts them better than two do. The groups are then joined by Chow and Liu's tree, or by the best chain.
 """
 
 from collections.abc import Callable
@@ -19,6 +19,7 @@ Floats = NDArray[np.float64]
 SweepOf = Callable[[Tree, Singles], TreeSweep]
 
 _TRIAL_ROWS, _TRIAL_WARMUP, _TRIAL_DRAWS, _TRIAL_THIN = 1000, 100, 40, 3
+_NEIGHBOURS = 3  # of each column, with whose groups its own is tried
 _FAINT = 0.01  # information, in nats for each row, that is not worth a trial
 
 
@@ -33,12 +34,14 @@ def learn_tree(codes: Singles, n_levels: Ints, sweep_of: SweepOf, together: int,
 
 def _group_labels(codes: Singles, information: Floats, n_levels: Ints, sweep_of: SweepOf, together: int) -> Ints:
     information = information * np.outer(n_levels == 0, n_levels == 0)
-    order, parents = spanning_tree(information)
-    links, labels = np.column_stack([order[1:], order[parents[1:]]]), np.arange(len(information))
+    is_near = np.argsort(np.argsort(-information, kind="stable")) < _NEIGHBOURS
+    links = np.argwhere(np.triu(is_near | is_near.T) & (information > _FAINT))
+    labels, tried = np.arange(len(information)), set()
     for one, other in links[np.argsort(-information[*links.T], kind="stable")]:
         first, second = np.flatnonzero(labels == labels[one]), np.flatnonzero(labels == labels[other])
-        if information[one, other] < _FAINT or len(first) + len(second) > together:
+        if one in second or len(first) + len(second) > together or (union := frozenset([*first, *second])) in tried:
             continue
+        tried.add(union)
         cells, places = codes[:, [*first, *second]], list(range(len(first) + len(second)))
         if _trial(cells, [places], sweep_of) > _trial(cells, [places[: len(first)], places[len(first) :]], sweep_of):
             labels[second] = labels[one]
