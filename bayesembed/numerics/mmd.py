@@ -55,6 +55,29 @@ def unbiased_squares(gram: Floats, in_first: Floats) -> Floats:
     return within / (m * (m - 1)) + (others.sum() - within - 2 * between) / (n * (n - 1)) - 2 * between / (m * n)
 
 
+def mmd_draws(gram: Floats, spreads: Floats, shares: Floats, errors: Floats) -> Floats:
+    """Draws of the MMD, from draws of the `errors` in the groups' signed `shares`. `spreads` are the groups' variances.
+
+    The norm of a drawn witness would count the noise twice, and never reach zero. But the unbiased estimate is
+    `mmd² + 2 mmd along + noise`, where `along` is the error along the witness and `noise` the error's own square. The
+    chance that the MMD is at most t is taken as that of such an estimate from t reaching the observed one.
+    """
+    noise = np.einsum("dg,dg->d", errors @ gram, errors) - errors**2 @ spreads
+    square, along = shares @ gram @ shares, errors @ (gram @ shares)
+    # An estimate below the typical noise says no more than that the MMD is small.
+    estimate = max(square - shares**2 @ spreads, np.median(noise))
+    # The observed witness is part noise. That is taken out of its direction, unless little else is left.
+    signal = 1 - noise.var() / 2 / max(along.var(), _TIE**2)
+    along *= np.sqrt(max(signal / max(estimate, noise.std(), _TIE), 1 / max(square, _TIE)))
+
+    root = np.sqrt((along**2 + estimate - noise - _TIE**1.5).clip(0))
+    low, high = np.sort(-along - root), -along + root  # between these, a draw falls short of the observed estimate
+    steps = np.r_[0, np.sort(high).clip(0)]
+    reached = len(high) - low.searchsorted(steps, "right") + np.sort(high).searchsorted(steps, "right")
+    ranks = high.argsort().argsort() + 1
+    return steps[np.maximum.accumulate(reached).searchsorted(ranks)].clip(max=np.sqrt(2))
+
+
 def permutation_test(x: Floats, y: Floats, weights: dict[float, float], permutations: int) -> Outcome:
     """Test at the weighted scales at once, which come largest first.
 

@@ -16,12 +16,12 @@ from bayesembed.models.kernels.means.program import Atoms, draw_weights, program
 from bayesembed.models.kernels.means.samples import Samples
 from bayesembed.models.kernels.means.scales import column_units, likeliest_scale
 from bayesembed.numerics.kernels import Floats, median_distance
-from bayesembed.numerics.mmd import Outcome, group_gram, permutation_test
+from bayesembed.numerics.mmd import Outcome, group_gram, mmd_draws, permutation_test
 from bayesembed.posterior.problem import Problem, Scores, flatten
 
 # Multiples of the median distance, and their weights in the test. A clear difference needs little weight to show.
 _LADDER = {2: 0.13, 1: 0.37, 0.5**0.5: 0.3, 1 / 2: 0.14, 1 / 4: 0.015, 1 / 8: 0.015, 1 / 16: 0.015, 1 / 32: 0.015}
-_CLEAR = 0.05  # the p-value below which the labels may choose the scale
+_CLEAR, _LEAD = 0.05, 1.5  # the p-value, and the ratio of evidence, at which another scale replaces the median
 _REACH = 1.25  # how far an unseen row lies from a seen one, in median distances
 _LANDMARKS = 1500  # for the MMD of large samples
 _SUMMARISED = 5  # rows of each sample
@@ -56,9 +56,10 @@ class KernelMeanProblem(Problem):
             return float(self.model.length_scale)
         if not self.is_pair:
             return likeliest_scale(self._pooled)
-        # The best of many scales would show a difference where there is none.
-        evidence = self.test.evidence
-        return max(evidence, key=evidence.__getitem__) if self.test.p_value <= _CLEAR else self._median
+        # The best of many scales owes part of its lead to chance, so it has to win clearly.
+        evidence, median = self.test.evidence, self._median
+        best = max(evidence, key=evidence.__getitem__)
+        return best if self.test.p_value <= _CLEAR and evidence[best] > _LEAD * evidence.get(median, 0) else median
 
     def target(self) -> Target:
         # A narrower kernel leaves more places without a row nearby.
@@ -115,22 +116,11 @@ class KernelMeanProblem(Problem):
         return Scores("embedding", partial(embedding, first))
 
     def _mmd(self, weights: Floats) -> Floats:
-        """For each draw of the witness's error, the MMD that would with this error have given the observed estimate.
-
-        The norm of a drawn witness would count the noise twice, and never reach zero. Instead the unbiased estimate is
-        `mmd² + 2 mmd along + noise`, in which `along` is the error along the witness and `noise` its own square.
-        """
         x, y = self._samples.values()
         gram = group_gram(self._pooled, np.r_[x.starts, len(x.points) + y.starts], self.length_scale, _LANDMARKS)
-        shares, errors = np.r_[x.shares, -y.shares], np.hstack([x.errors(weights), -y.errors(weights)])
         split = len(x.shares)
         spreads = np.r_[x.spreads(gram[:split, :split]), y.spreads(gram[split:, split:])]
-        noise = np.einsum("dg,dg->d", errors @ gram, errors) - errors**2 @ spreads
-        # An estimate below the typical noise says no more than that the MMD is small.
-        estimate = max(shares @ gram @ shares - shares**2 @ spreads, np.median(noise))
-        along = errors @ (gram @ shares) / np.sqrt(max(estimate, noise.std(), 1e-12))
-        excess = (estimate - noise).clip(0)
-        return np.where(excess > 1e-12, np.sqrt(along**2 + excess) - along, 0).clip(max=np.sqrt(2))
+        return mmd_draws(gram, spreads, np.r_[x.shares, -y.shares], np.hstack([x.errors(weights), -y.errors(weights)]))
 
     @cached_property
     def _pooled(self) -> Floats:
