@@ -68,7 +68,7 @@ def mmd_draws(gram: Floats, spreads: Floats, shares: Floats, errors: Floats) -> 
     estimate = max(square - shares**2 @ spreads, np.median(noise))
     # The observed witness is part noise. That is taken out of its direction, unless little else is left.
     signal = 1 - noise.var() / 2 / max(along.var(), _TIE**2)
-    along *= np.sqrt(max(signal / max(estimate, noise.std(), _TIE), 1 / max(square, _TIE)))
+    along *= np.sqrt(max(signal / max(estimate, noise.std(), _TIE), 1 / max(float(square), _TIE)))
 
     root = np.sqrt((along**2 + estimate - noise - _TIE**1.5).clip(0))
     low, high = np.sort(-along - root), -along + root  # between these, a draw falls short of the observed estimate
