@@ -13,7 +13,6 @@ from numpyro.distributions import Distribution
 
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Arrays, Engine, Generator
-from bayesembed.inference.engines import ENGINES
 from bayesembed.posterior.fit import Fit
 from bayesembed.posterior.problem import Problem
 from bayesembed.posterior.settings import describe_setting
@@ -94,7 +93,7 @@ class Model(ABC, Generic[FitType]):
         if name not in self.engines:
             supported = ", ".join(map(repr, self.engines))
             raise ValueError(f"{type(self).__name__} runs on the engines {supported} and 'auto', not on {name!r}.")
-        return engine if isinstance(engine, Engine) else ENGINES[name]()
+        return engine if isinstance(engine, Engine) else problem.engine_named(name)
 
 
 def draw_scalars(priors: Mapping[str, Distribution], rng: Generator) -> Arrays:

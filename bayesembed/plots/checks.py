@@ -120,7 +120,8 @@ def _bin_edges(values: Floats, whole: bool) -> Floats:
 def _draw_distribution(ax: Axes, title: str, labels: list[str], rows: pd.DataFrame) -> None:
     look.style_axes(ax)
     bins, misfit, observed = np.arange(len(rows)), rows["misfit"].to_numpy(), rows["observed"].to_numpy()
-    ax.update_datalim([(0, 0)])
+    if not rows["observed"].min() > rows["observed"].max() / 2:  # which would flatten values far from zero
+        ax.update_datalim([(0, 0)])
     ax.fill_between(bins, rows["lower"], rows["upper"], color=_BAND_COLOR)
     ax.plot(bins, rows["median"].to_numpy(), color=_REPLICATE_COLOR, linewidth=1.4)
     ax.plot(bins, observed, color=look.INK, linewidth=1.2, marker="o", markersize=2.5)

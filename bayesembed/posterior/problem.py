@@ -69,6 +69,10 @@ class Problem(ABC):
     def to_dataset(self) -> Any:
         """The data, as an xarray Dataset that the model's `from_dataset` reads."""
 
+    def engine_named(self, name: str) -> Engine:
+        """The settings of an engine other than the default, when the user gives only its name."""
+        return ENGINES[name]()
+
     def for_engine(self, engine: Engine) -> "Problem":
         """The problem as this engine is to see it, such as in a relaxed form."""
         return self

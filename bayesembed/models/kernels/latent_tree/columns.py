@@ -22,7 +22,7 @@ class Columns(NamedTuple):
     step: Floats  # to which a continuous column was rounded, or 0
     blur: Floats  # the width of the uniform noise that undoes the rounding
     floor: Floats  # 0 for a continuous column that piles up there, and else minus infinity
-    levels: Floats  # by column, filled up with NaN
+    level_values: Floats  # by column, filled up with NaN
     novelty: Floats  # the chance that a discrete column takes a value that it never had
 
     @classmethod
@@ -32,7 +32,7 @@ class Columns(NamedTuple):
 
     @property
     def n_levels(self) -> NDArray[np.int64]:
-        return np.count_nonzero(~np.isnan(self.levels), axis=1)
+        return np.count_nonzero(~np.isnan(self.level_values), axis=1)
 
     def encode(self, values: Floats) -> tuple[NDArray[np.float32], Floats]:
         """The codes, and what each row's log density gains from codes to values.
@@ -44,7 +44,7 @@ class Columns(NamedTuple):
             codes = ((values - self.centre) / self.scale).clip(-_FARTHEST, _FARTHEST)
         gains = np.where(np.isnan(values), 0, -np.log(self.scale))
         for column in np.flatnonzero(self.n_levels):
-            matches = np.isclose(values[:, [column]], self.levels[column], rtol=0, atol=1e-6 * self.scale[column])
+            matches = np.isclose(values[:, [column]], self.level_values[column], rtol=0, atol=1e-6 * self.scale[column])
             known, novelty = matches.any(axis=1), self.novelty[column]
             novel = gains[:, column] + np.log(novelty / np.pi) - np.log1p(codes[:, column] ** 2)
             gains[:, column] = np.where(known, np.log1p(-novelty), np.nan_to_num(novel))
@@ -61,7 +61,7 @@ class Columns(NamedTuple):
         rounded, discrete = step > 0, self.n_levels[columns] > 0
         values[..., rounded] = np.round(values[..., rounded] / step[rounded]) * step[rounded]
         values = np.maximum(values + self.centre[columns], self.floor[columns])
-        values[..., discrete] = self.levels[columns[discrete], codes[..., discrete].astype(int)]
+        values[..., discrete] = self.level_values[columns[discrete], codes[..., discrete].astype(int)]
         return values
 
 

@@ -10,18 +10,21 @@ import pandas as pd
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.tables import find_name
 from bayesembed.data.wording import listed
+from bayesembed.inference.engine import Arrays
 from bayesembed.models.kernels.latent_tree.problem import Floats, TreeProblem
 from bayesembed.models.kernels.tables import DensityFit
 from bayesembed.posterior import ranking
 from bayesembed.posterior.problem import flatten
 
 if TYPE_CHECKING:
-    pass
+    from matplotlib.figure import Figure
+
+    from bayesembed.plots.report import Section
 
 Given: TypeAlias = Mapping[Hashable, float] | pd.Series | None
 
 _COMPLETIONS = 2000
-_CURVE_POINTS = 200
+_CURVE_POINTS, _CURVE_DRAWS = 150, 400
 
 
 class TreeFit(DensityFit):
@@ -47,10 +50,10 @@ class TreeFit(DensityFit):
         """
         rows, rng = self.data if table is None else self.data.aligned(table), np.random.default_rng(seed)
         ranking.tail_mass(prob)
-        values, gaps = rows.values, np.isnan(rows.values)
+        draws, values, gaps = flatten(self._run.sites), rows.values, np.isnan(rows.values)
         cells = np.stack([values, np.zeros_like(values), values, values], axis=-1)
         for block in ranking.blocks(np.flatnonzero(gaps.any(axis=1)), _COMPLETIONS * values.shape[1] // 4):
-            filled = self._problem.draw_gaps(flatten(self._run.sites), self._spread_of_draws, values[block], rng)
+            filled = self._problem.draw_gaps(draws, _evenly_among(draws), values[block], rng)
             row, column = np.nonzero(gaps[block])
             cells[block[row], column] = ranking.summarise(
                 partial(np.take, filled, axis=1), len(row), _COMPLETIONS, prob
@@ -84,23 +87,49 @@ class TreeFit(DensityFit):
         place, row = self._place(column), self._row(given)
         if not np.isnan(row[0, place]):
             raise DataError(f"The column {column!r} cannot be given as well as asked for.")
-        at = self._span(place, row) if at is None else np.atleast_1d(np.asarray(at, float))
-        draws, queries = flatten(self._run.sites), row.repeat(len(at), axis=0)
+        draws = {site: x[:: -(-len(x) // _CURVE_DRAWS)].copy() for site, x in flatten(self._run.sites).items()}
+        at = self._span(draws, place, row) if at is None else np.atleast_1d(np.asarray(at, float))
+        queries = row.repeat(len(at), axis=0)
         queries[:, place] = at
         evidence = self._problem.log_density(draws, row)
 
         def density(some: np.ndarray) -> Floats:
             return np.exp(self._problem.log_density(draws, queries[some]) - evidence)
 
-        table = ranking.summarise(density, len(at), self._n_draws, prob)
-        return table.set_axis(pd.Index(at, name=self.data.names[place]))
+        return ranking.summarise(density, len(at), len(evidence), prob).set_axis(
+            pd.Index(at, name=self.data.names[place])
+        )
+
+    def plot(self, given: Given = None, prob: float = 0.9) -> "Figure":
+        """The distribution of each of the first twelve columns, perhaps `given` some others, over its histogram."""
+        from bayesembed.plots.densities import MOST_PANELS, plot_marginals
+        from bayesembed.plots.look import percent, shorten
+
+        row, names = self._row(given)[0], self.data.names
+        if not (is_open := np.isnan(row)).any():
+            raise DataError("Every column is given, so none is left to plot.")
+        varies = is_open & (self._problem.columns.n_levels != 1)
+        shown = np.flatnonzero(varies if varies.any() else is_open)[:MOST_PANELS]
+        held = ", ".join(f"{name} = {value:g}" for name, value in zip(names, row, strict=True) if not np.isnan(value))
+        label = f"{f'given {shorten(held, 40)}' if held else 'estimate'}, with {percent(prob)} intervals"
+        curves = [self.conditional(names[place], given, prob=prob) for place in shown]
+        return plot_marginals(self.data.table.iloc[:, shown], curves, label)
+
+    def _overview(self) -> list["Section"]:
+        from bayesembed.plots.report import Section
+
+        return [*super()._overview(), Section("", figure=self.plot())]
+
+    def _findings(self) -> list["Section"]:
+        from bayesembed.plots.report import Section
+
+        return [
+            Section("Structure", ["Columns of one node share a hidden state."], table=self.structure()),
+            Section("Checks", ["The data against 100 tables simulated from the fit."], figure=self.check(n=100).plot()),
+        ]
 
     def _completed(self, values: Floats, numbers: np.ndarray, rng: np.random.Generator) -> Floats:
         return self._problem.complete(flatten(self._run.sites), numbers, values, rng)
-
-    @property
-    def _spread_of_draws(self) -> np.ndarray:
-        return np.arange(_COMPLETIONS) * self._n_draws // _COMPLETIONS
 
     def _place(self, column: Hashable) -> int:
         if (name := find_name(column, self.data.names)) is None:
@@ -111,11 +140,16 @@ class TreeFit(DensityFit):
         cells = {self._place(name): value for name, value in ({} if given is None else dict(given)).items()}
         return self.data.aligned([[cells.get(place, np.nan) for place in range(len(self.data.names))]]).values
 
-    def _span(self, place: int, row: Floats) -> Floats:
+    def _span(self, draws: Arrays, place: int, row: Floats) -> Floats:
         columns = self._problem.columns
         if count := columns.n_levels[place]:
-            return columns.levels[place, :count]
-        values = self._completed(row, self._spread_of_draws, np.random.default_rng(0))[:, 0, place]
+            return columns.level_values[place, :count]
+        values = self._problem.complete(draws, _evenly_among(draws), row, np.random.default_rng(0))[:, 0, place]
         low, high = np.quantile(values, [0.002, 0.998])
         margin = (high - low) / 20 + columns.blur[place]
         return np.linspace(low - margin, high + margin, _CURVE_POINTS)
+
+
+def _evenly_among(draws: Arrays) -> np.ndarray:
+    """The number of each completion's draw."""
+    return np.arange(_COMPLETIONS) * len(draws["freedom"]) // _COMPLETIONS

@@ -12,16 +12,19 @@ from bayesembed.data.table import Table
 from bayesembed.data.wording import counted, listed
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.gibbs import Gibbs
+from bayesembed.inference.nuts import NUTS
 from bayesembed.inference.priors import tabulate
 from bayesembed.models.kernels.latent_tree.columns import Columns
 from bayesembed.models.kernels.latent_tree.conditionals import SCALARS
 from bayesembed.models.kernels.latent_tree.messages import Parameters, fill_cells
+from bayesembed.models.kernels.latent_tree.moments import column_moments, state_shares
 from bayesembed.models.kernels.latent_tree.program import TreeProgram
 from bayesembed.models.kernels.latent_tree.statistics import statistics
 from bayesembed.models.kernels.latent_tree.structure import Tree
 from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters, log_densities, part_of
 from bayesembed.models.kernels.tables import TableProblem
 from bayesembed.posterior.problem import Statistic, flatten
+from bayesembed.posterior.ranking import Scorer
 
 Floats = NDArray[np.float64]
 
@@ -32,6 +35,7 @@ _WORK = 5e9  # for each chain, in the units of `_sweep_work`
 _FEWEST_SWEEPS, _MOST_SWEEPS, _THIN = 400, 60_000, 5
 _MOST_DRAWS, _DRAW_MEMORY = 2000, 2**27  # of all chains; every query takes time in proportion
 _MONITORED = 40
+_FEWEST_PEERS = 4  # rows that a state is expected to hold, if it is to vouch for one of them
 
 
 def usual_states(rows: int) -> int:
@@ -93,6 +97,10 @@ class TreeProblem(TableProblem):
         warmup = max(min(sweeps // 3, 1000), _FEWEST_SWEEPS // 2)
         return Gibbs(warmup=warmup, thin=_THIN, max_draws=(sweeps - warmup) // _THIN)
 
+    def engine_named(self, name: str) -> Engine:
+        """NUTS takes long trajectories here, so its usual budget would last for hours."""
+        return NUTS(warmup=300, max_depth=8, max_draws=300) if name == "nuts" else super().engine_named(name)
+
     def admit(self, engine: Engine) -> None:
         too_long = engine.name == "nuts" and self.data.values.size > MOST_NUTS_CELLS
         if engine.name != "gibbs" and (too_long or len(self.tree.parents) > MOST_SMOOTH_NODES):
@@ -117,13 +125,13 @@ class TreeProblem(TableProblem):
         return self.identified(sites)
 
     def identified(self, sites: Arrays) -> Arrays:
-        mean, sd = self._moments(sites)
+        mean, sd = column_moments(self.tree, self.columns, sites)
         return {"log_density": self._monitored_densities(sites).mean(axis=2), "mean": mean, "sd": sd}
 
     def monitored(self, sites: Arrays) -> Arrays:
         varying = self.columns.n_levels != 1
         return {
-            "the columns' means": self._moments(sites)[0][..., varying],
+            "the columns' means": column_moments(self.tree, self.columns, sites)[0][..., varying],
             "the rows' densities": self._monitored_densities(sites),
         }
 
@@ -133,6 +141,12 @@ class TreeProblem(TableProblem):
     def log_density(self, draws: Arrays, values: Floats) -> Floats:
         codes, gains = self.columns.encode(values)
         return log_densities(self.tree, draws, codes) + gains
+
+    def own_log_density(self, draws: Arrays) -> Scorer:
+        """An outlier can win a state of its own, under which it looks ordinary. Such small states are left out."""
+        rows = len(self.data) * state_shares(self.tree, draws["transition"])
+        has_peers = rows >= np.minimum(_FEWEST_PEERS, rows.max(axis=-1, keepdims=True) / 4)
+        return self.log_likelihood(draws | {"transition": draws["transition"] * has_peers[:, :, None]}, self.data)[1]
 
     def draw_gaps(self, draws: Arrays, numbers: NDArray[np.int64], values: Floats, rng: Generator) -> Floats:
         """Values for the missing cells, row by row, under the draw of each number."""
@@ -179,25 +193,3 @@ class TreeProblem(TableProblem):
         rows = np.flatnonzero(~np.isnan(self.data.values).all(axis=1))
         rows = np.random.default_rng(0).permutation(rows)[:_MONITORED]
         return self.log_density(flatten(sites), self.data.values[rows]).reshape(*sites["freedom"].shape[:2], -1)
-
-    def _moments(self, sites: Arrays) -> tuple[Floats, Floats]:
-        """Each column's mean and standard deviation in each draw."""
-        columns = self.columns
-        shares: list[Floats] = []
-        mean, variance = np.empty((2, *sites["location"].shape[:3]))
-        for node, (members, parent) in enumerate(zip(self.tree.groups, self.tree.parents, strict=True)):
-            transition = sites["transition"][:, :, node]
-            shares.append((shares[parent] @ transition if node else transition[:, :, :1]).astype(float))
-            if levels := self.tree.levels[node]:
-                weights = shares[node] @ sites["level_chances"][:, :, node, :, :levels]
-                points, within = (
-                    (columns.levels[members, :levels] - columns.centre[members]) / columns.scale[members],
-                    0,
-                )
-            else:
-                freedom, weights = sites["freedom"][:, :, node, None, None], shares[node]
-                points = sites["location"][:, :, members]
-                within = (sites["root"][:, :, members] ** 2).sum(axis=3) * freedom / (freedom - 2)
-            mean[:, :, members] = (weights * points).sum(axis=3)
-            variance[:, :, members] = (weights * ((points - mean[:, :, members, None]) ** 2 + within)).sum(axis=3)
-        return columns.centre + columns.scale * mean, columns.scale * np.sqrt(variance)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from bayesembed.plots.report import Section
 
-_MOST_PANELS, _CURVE_POINTS = 12, 150
+_CURVE_POINTS = 150
 
 
 class LowRankFit(DensityFit):
@@ -50,14 +50,14 @@ class LowRankFit(DensityFit):
 
     def plot(self) -> "Figure":
         """The estimated density of each of the first twelve columns, over its histogram."""
-        from bayesembed.plots.densities import plot_marginals
+        from bayesembed.plots.densities import MOST_PANELS, plot_marginals
 
-        columns, curves = self.data.table.iloc[:, :_MOST_PANELS], []
+        columns, curves = self.data.table.iloc[:, :MOST_PANELS], []
         for place, (_, values) in enumerate(columns.items()):
             low, high = values.quantile([0.002, 0.998]) + self.widths.iloc[place] * np.array([-3, 3])
             queries = np.full((_CURVE_POINTS, len(self.data.names)), np.nan)
             queries[:, place] = np.linspace(low, high, _CURVE_POINTS)
-            curves.append(np.exp(self.log_predictive(queries)).set_axis(queries[:, place]))
+            curves.append(np.exp(self.log_predictive(queries)).set_axis(queries[:, place]).to_frame("mean"))
         return plot_marginals(columns, curves)
 
     def _setting(self, name: str) -> Any:
