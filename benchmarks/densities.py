@@ -1,8 +1,9 @@
-"""Densities of tables: accuracy on held-out rows, speed beside scikit-learn, and size.
+"""Densities of tables: accuracy on held-out rows, speed beside scikit-learn, size, and coverage.
 
     python benchmarks/densities.py accuracy DATA [table ...] [--protocols FILE] [--seeds 3]
     python benchmarks/densities.py speed DATA [table ...]
     python benchmarks/densities.py scale [--rows 100000]
+    python benchmarks/densities.py calibration --rows 300 --seeds 20
 
 DATA holds the UCI tables named in TABLES. The protocols file defines the split and the baselines:
 `split_table(table, seed)` returns training and test rows, and `density_baselines(train, test)` returns mean negative
@@ -14,6 +15,7 @@ import importlib
 import resource
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +35,7 @@ TABLES = {
     "parkinsons": ("parkinsons-telemonitoring/raw/parkinsons_updrs.data", {"sep": "\t"}),
     "pima": ("pima-diabetes/raw/pima-indians-diabetes.csv", {"header": None}),
 }
-MODELS = {"LowRankKernel": be.LowRankKernel}
+MODELS = {"LowRankKernel": be.LowRankKernel, "LatentTree": be.LatentTree}
 
 
 def timed(work, *arguments):
@@ -59,6 +61,8 @@ def accuracy(protocols, train, test):
         if model is be.LowRankKernel:
             row |= {"rank": fit.chosen["rank"], "floor rate": fit.floor_rate(test)}
             row["floor alone"] = held_out(model(**fit.chosen | {"floor": 1 - 1e-9}), train, test)[1]
+        else:
+            row["R-hat"] = fit.diagnostics.rhat_max
     return row | protocols.density_baselines(train, test)
 
 
@@ -81,15 +85,40 @@ def scale(n_rows, n_columns=10, n_test=2000):
         yield {"model": name, "loss": loss, "true density": truth, "s": seconds, "peak GB": peak}
 
 
+def calibration(n_rows, seed):
+    """LatentTree on a table from its prior. The fit has to learn the tree and the units afresh."""
+    rng, model = np.random.default_rng(seed), be.LatentTree()
+    like = rng.normal(size=(n_rows, 6)) @ (np.eye(6) + np.triu(rng.random((6, 6)) < 0.25, 1))
+    like[:, 5] = like[:, 5] > 0
+    whole, truth = model.simulate(like, seed)
+    gaps = (rng.random(like.shape) < 0.1) & (np.arange(6) < 5)
+    fit, seconds = timed(lambda: model.fit(whole.table.mask(gaps), seed=seed, progress=False))
+    rows, imputed = fit.data.table[:300].dropna(how="all"), fit.impute()
+    predicted, true = fit.predict(rows), truth.score(rows)
+    return {
+        "densities covered": np.mean((predicted.lower <= true) & (true <= predicted.upper)),
+        "cells covered": ((imputed["lower"] <= whole.table) & (whole.table <= imputed["upper"]))
+        .to_numpy()[gaps]
+        .mean(),
+        "converged": fit.diagnostics.ok,
+        "s": seconds,
+    }
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("task", choices=["accuracy", "speed", "scale"])
+    parser.add_argument("task", choices=["accuracy", "speed", "scale", "calibration"])
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("tables", nargs="*", default=list(TABLES))
     parser.add_argument("--protocols", type=Path, help="by default protocols.py, beside DATA")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--rows", type=int, default=100_000)
     options = parser.parse_args()
+    warnings.simplefilter("ignore", be.ConvergenceWarning)
+    if options.task == "calibration":
+        trials = pd.DataFrame([calibration(options.rows, seed) for seed in range(options.seeds)]).astype(float)
+        show(trials.agg(["mean", "sem", "min"]).reset_index())
+        sys.exit()
     if options.task == "scale":
         show(scale(options.rows))
         sys.exit()

@@ -89,11 +89,13 @@ class Fit:
 
     def predict(self, table: pd.DataFrame, prob: float = 0.9, *, kind: str | None = None) -> pd.DataFrame:
         """The `mean`, `sd`, `lower` and `upper` of each row's score. The interval is the score's, not an outcome's."""
+        table = self._problem.as_rows(table)
         scores = self._scores(table, kind)
         return ranking.summarise(scores.of_rows, len(table), self._n_draws, prob).set_axis(table.index)
 
     def score_draws(self, table: pd.DataFrame, *, kind: str | None = None) -> NDArray[np.float64]:
         """Each row's score, with axes chain, draw and row."""
+        table = self._problem.as_rows(table)
         scores = self._scores(table, kind)
         if (cells := len(table) * self._n_draws) > MOST_SCORES:
             raise DataError(
@@ -120,6 +122,7 @@ class Fit:
         """
         if by in ranking.ORDERINGS[1:] and self.engine.uncertainty == "none":
             raise ValueError(f"A point estimate has no uncertainty to rank by {by!r}. Use `by='mean'`.")
+        table = self._problem.as_rows(table)
         scores = self._scores(table, kind)
         named = with_columns(table, self._problem.fields)
         keys = [] if within is None else within if isinstance(within, list) else [within]

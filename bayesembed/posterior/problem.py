@@ -139,6 +139,10 @@ class Problem(ABC):
         """`target`, as the driver is given it."""
         return self.target()._replace(resample=self.resample)
 
+    def as_rows(self, table: Any) -> pd.DataFrame:
+        """The rows to score as a DataFrame, for a model that takes them in other forms too."""
+        return table
+
     def score_table(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
         """`scores`, for a table that comes from the user."""
         return self.scores(draws, with_columns(table, self.fields), kind)

@@ -1,6 +1,7 @@
 """What the models of a table's density share."""
 
 from abc import abstractmethod
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,12 @@ class TableProblem(Problem):
 
     def to_dataset(self) -> Any:
         return self.data.to_dataset()
+
+    def as_rows(self, table: Any) -> pd.DataFrame:
+        return table if isinstance(table, pd.DataFrame) else self.data.aligned(table).table
+
+    def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
+        return pd.Index(self.data.table[field].dropna().unique()).sort_values()
 
     def score_table(self, draws: Arrays, table: Any, kind: str | None) -> Scores:
         if kind is not None:

@@ -21,7 +21,7 @@ class Columns(NamedTuple):
     scale: Floats
     step: Floats  # to which a continuous column was rounded, or 0
     blur: Floats  # the width of the uniform noise that undoes the rounding
-    floor: Floats  # 0 for a continuous column that piles up there, and else minus infinity
+    floor: Floats  # 0 for a continuous column without negative values, and else minus infinity
     level_values: Floats  # by column, filled up with NaN
     novelty: Floats  # the chance that a discrete column takes a value that it never had
 
@@ -80,4 +80,4 @@ def _describe(values: Floats) -> tuple[float, float, float, float, float, Floats
     step = float(f"{usual_gap:.9g}")  # without the error of the subtraction
     is_rounded = np.mean(np.abs(((values - centre) / step + 0.5) % 1 - 0.5) < 0.01) > _ON_GRID and len(distinct) > 2
     blur = max(step if counts.max() > 1 else 0.0, _FINEST * min(high - low or scale, scale))
-    return centre, scale, step if is_rounded else 0.0, blur, 0.0 if distinct[0] == 0 else -np.inf, levels, 0.0
+    return centre, scale, step if is_rounded else 0.0, blur, 0.0 if distinct[0] >= 0 else -np.inf, levels, 0.0

@@ -44,24 +44,22 @@ class TreeFit(DensityFit):
         return pd.DataFrame(columns, self.data.names[tree.members[nodes, places]].rename("column"))
 
     def impute(self, table: Any = None, prob: float = 0.9, seed: int = 0) -> pd.DataFrame:
-        """The table, by default the fitted one, four times over: `mean`, `sd`, `lower` and `upper` of every cell.
+        """The table, by default the fitted one, five times over: `mean`, `sd`, `lower`, `upper` and `median` by cell.
 
         So `fit.impute()["mean"]` is the table with its gaps filled. The interval is that of the missing value itself.
         """
         rows, rng = self.data if table is None else self.data.aligned(table), np.random.default_rng(seed)
         ranking.tail_mass(prob)
         draws, values, gaps = flatten(self._run.sites), rows.values, np.isnan(rows.values)
-        cells = np.stack([values, np.zeros_like(values), values, values], axis=-1)
+        parts = {name: values.copy() for name in (*ranking.SCORE_COLUMNS, "median")} | {"sd": np.zeros_like(values)}
         for block in ranking.blocks(np.flatnonzero(gaps.any(axis=1)), _COMPLETIONS * values.shape[1] // 4):
             filled = self._problem.draw_gaps(draws, _evenly_among(draws), values[block], rng)
+            summary = ranking.summarise(partial(np.take, filled, axis=1), filled.shape[1], _COMPLETIONS, prob)
+            summary["median"] = np.quantile(filled, 0.5, axis=0, method="lower")
             row, column = np.nonzero(gaps[block])
-            cells[block[row], column] = ranking.summarise(
-                partial(np.take, filled, axis=1), len(row), _COMPLETIONS, prob
-            )
-        parts = {
-            name: pd.DataFrame(cells[..., i], rows.index, rows.names) for i, name in enumerate(ranking.SCORE_COLUMNS)
-        }
-        return pd.concat(parts, axis=1)
+            for name, part in parts.items():
+                part[block[row], column] = summary[name]
+        return pd.concat({name: pd.DataFrame(part, rows.index, rows.names) for name, part in parts.items()}, axis=1)
 
     def imputations(self, table: Any = None, n: int = 20, seed: int = 0) -> Iterator[pd.DataFrame]:
         """`n` completed copies of a table, by default the fitted one, each under another draw: multiple imputation."""

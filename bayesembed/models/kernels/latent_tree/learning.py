@@ -19,12 +19,13 @@ Floats = NDArray[np.float64]
 SweepOf = Callable[[Tree, Singles], TreeSweep]
 
 _TRIAL_ROWS, _TRIAL_WARMUP, _TRIAL_DRAWS, _TRIAL_THIN = 1000, 100, 40, 3
+_ROWS_PER_COLUMN = 5  # of a group, as any few rows lie in a plane
 _NEIGHBOURS = 3  # of each column, with whose groups its own is tried
 _FAINT = 0.01  # information, in nats for each row, that is not worth a trial
 
 
 def learn_tree(codes: Singles, n_levels: Ints, sweep_of: SweepOf, together: int, chain: bool) -> Tree:
-    information = dependence(codes.astype(float))
+    information, together = dependence(codes.astype(float)), min(together, len(codes) // _ROWS_PER_COLUMN)
     labels, line = _group_labels(codes, information, n_levels, sweep_of, together), chain_order(information)
     groups = [line[labels[line] == label].tolist() for label in dict.fromkeys(labels[line])]
     between = np.array([[information[np.ix_(one, other)].max() * (one != other) for other in groups] for one in groups])

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
-from scipy.stats import invwishart
 
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.ids import locate, positions_by_id
@@ -16,14 +14,14 @@ from bayesembed.data.table import Table
 from bayesembed.data.wording import listed
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import Model, Truth
-from bayesembed.models.dirichlet import draw_dirichlet
 from bayesembed.models.kernels.latent_tree.columns import Columns
-from bayesembed.models.kernels.latent_tree.conditionals import LEAST_FREEDOM, SCALARS, SPARE_FREEDOM
+from bayesembed.models.kernels.latent_tree.conditionals import SCALARS
 from bayesembed.models.kernels.latent_tree.fit import TreeFit
 from bayesembed.models.kernels.latent_tree.learning import learn_tree
+from bayesembed.models.kernels.latent_tree.prior import draw_prior
 from bayesembed.models.kernels.latent_tree.problem import Arranged, TreeProblem, scalar_priors, usual_states
 from bayesembed.models.kernels.latent_tree.structure import LARGEST_GROUP, Ints, Tree
-from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters
+from bayesembed.models.kernels.latent_tree.sweep import TreeSweep
 
 MOST_STATES, MOST_COLUMNS, MOST_CELLS = 128, 300, 20_000_000
 
@@ -73,27 +71,7 @@ class LatentTree(Model[TreeFit]):
     def simulate(self, like: Any, seed: int = 0) -> tuple[Table, Truth]:
         """Draw a table from the prior, with the tree, the units and the missing cells of `like`."""
         problem, rng = self.bind(like), np.random.default_rng(seed)
-        tree, states = problem.tree, problem.n_states
-        draw = blank_parameters(tree, states)
-
-        def scalars(prior: dist.Distribution, *shape: int) -> Any:
-            return np.asarray(prior.sample(jax.random.key(rng.integers(2**31)), shape), float)
-
-        def chances(outcomes: int) -> Any:
-            shapes = scalars(self.concentration) * rng.dirichlet(np.ones(outcomes))
-            return draw_dirichlet(np.tile(shapes, (states, 1)), rng)
-
-        for node, (members, levels) in enumerate(zip(tree.groups, tree.levels, strict=True)):
-            draw.transition[node], size = chances(states), len(members)
-            if levels:
-                draw.level_chances[node, :, :levels] = chances(levels)
-                continue
-            spread = np.linalg.inv(problem.sweep.priors.precision[node, :size, :size])
-            scales = invwishart.rvs(size + SPARE_FREEDOM, np.diag(2 * scalars(self.width, size) ** 2), states, rng)
-            draw.location[members] = rng.multivariate_normal(np.zeros(size), spread, states).T
-            draw.root[members, :size] = np.linalg.cholesky(np.reshape(scales, (states, size, size))).transpose(1, 2, 0)
-            draw.freedom[node] = LEAST_FREEDOM + scalars(self.tails)
-        truth = Truth(problem, draw._asdict())
+        truth = Truth(problem, {site: x[0] for site, x in draw_prior(self, problem.sweep, 1, rng).items()})
         return problem.replicate(truth.draw, rng), truth
 
     def _arrange(self, table: Table) -> Arranged:
