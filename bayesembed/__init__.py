@@ -16,6 +16,7 @@ _HOMES = {
     "ConvergenceWarning": "posterior.diagnostics",
     "Cooccurrence": "data.cooccurrence",
     "Corpus": "data.corpus",
+    "CrossDomain": "models.kernels.cross_domain.model",
     "DCODE": "models.dynamics.dcode.model",
     "DER": "models.networks.communities.der",
     "DataError": "data.errors",
@@ -34,6 +35,7 @@ _HOMES = {
     "Messages": "data.messages",
     "NUTS": "inference.nuts",
     "Network": "data.network",
+    "Pairs": "data.pairs",
     "Point": "inference.point",
     "Program": "models.program",
     "SVI": "inference.svi",
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
     from bayesembed.data.errors import DataError as DataError
     from bayesembed.data.messages import Messages as Messages
     from bayesembed.data.network import Network as Network
+    from bayesembed.data.pairs import Pairs as Pairs
     from bayesembed.data.table import Table as Table
     from bayesembed.data.time_series import TimeSeries as TimeSeries
     from bayesembed.inference.bootstrap import Bootstrap as Bootstrap
@@ -66,6 +69,7 @@ if TYPE_CHECKING:
     from bayesembed.inference.svi import SVI as SVI
     from bayesembed.models.dynamics.dcode.model import DCODE as DCODE
     from bayesembed.models.dynamics.state_space.model import StateSpace as StateSpace
+    from bayesembed.models.kernels.cross_domain.model import CrossDomain as CrossDomain
     from bayesembed.models.kernels.latent_tree.model import LatentTree as LatentTree
     from bayesembed.models.kernels.low_rank.model import LowRankKernel as LowRankKernel
     from bayesembed.models.kernels.means.model import KernelMean as KernelMean

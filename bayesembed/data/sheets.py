@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from itertools import islice
@@ -19,6 +20,8 @@ WORKBOOKS = (".xlsx", ".xlsm", *_UNSUPPORTED)
 PARQUET = (".parquet", ".pq")
 TOP = 100  # the header is among this many first rows
 _LONGEST_CELL = 2**31 - 1
+_LONGEST_GUESSED = 100_000  # characters of a line, which is within the csv module's own limit
+_MARKS = ",\t;|"
 
 _reader = partial(csv.reader, skipinitialspace=True)
 
@@ -45,6 +48,21 @@ def read_long_sheet(path: Path, names: Iterable[Hashable]) -> pd.DataFrame:
     names = list(names)
     table = None if path.suffix.lower() in WORKBOOKS else _regular_table(path, set(map(plain_name, names)))
     return read_sheet(path, names) if table is None else table
+
+
+def guess_header(path: Path) -> list[str]:
+    """The names in the first row that is as wide as most, for a table whose names are not known."""
+    if path.suffix.lower() in WORKBOOKS:
+        layouts = [cells[:TOP].to_numpy().tolist() for cells in read_book(path).values()]
+    else:
+        top = [line[:_LONGEST_GUESSED] for line in read_lines(path)[:TOP]]
+        layouts = [_line_by_line(top, mark) for mark in _MARKS]
+    guesses: list[tuple[int, list[str]]] = [(0, [])]
+    for rows in layouts:
+        filled = [cells for row in rows if len(cells := [cell for cell in row if not is_blank(cell)]) > 1]
+        for width, count in Counter(map(len, filled)).most_common(1):
+            guesses.append((count, next(cells for cells in filled if len(cells) >= width)))
+    return max(guesses, key=lambda guess: guess[0])[1]
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
@@ -88,7 +106,7 @@ def _regular_table(path: Path, wanted: set[str]) -> pd.DataFrame | None:
 
 def _layout(top: list[str], wanted: set[str]) -> tuple[str, int, int]:
     """Give the separator under which a line holds the most wanted names, how many it holds, and where it is."""
-    headers = {mark: _header(_line_by_line(top, mark), wanted) for mark in ",\t;|"}
+    headers = {mark: _header(_line_by_line(top, mark), wanted) for mark in _MARKS}
     mark = max(headers, key=lambda mark: headers[mark][0])
     return mark, *headers[mark]
 

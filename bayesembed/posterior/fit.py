@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from bayesembed.data.errors import DataError, require_count
-from bayesembed.data.ids import as_index
+from bayesembed.data.ids import as_index, as_list
 from bayesembed.data.tables import with_columns
 from bayesembed.data.wording import counted
 from bayesembed.inference import driver
@@ -130,7 +130,7 @@ class Fit:
             raise DataError(f"The table has no column {absent[0]!r} to rank within.")
         groups = np.zeros(len(table), int)
         if keys:
-            hashable = table[keys].apply(_with_lists_as_tuples)
+            hashable = table[keys].apply(_as_hashable)
             groups = hashable.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
         best = ranking.rank(scores.of_rows, groups, self._n_draws, k=k, by=by, prob=prob, seed=seed)
         fields = [field for field in (*self._problem.fields, *self._problem.optional_fields) if field in named]
@@ -320,7 +320,12 @@ class Fit:
         return []
 
 
-def _with_lists_as_tuples(column: pd.Series) -> pd.Series:
-    if column.dtype != object:
-        return column
-    return column.map(lambda cell: tuple(cell) if isinstance(cell, list | np.ndarray) else cell)
+def _as_hashable(column: pd.Series) -> pd.Series:
+    def key(cell: Any) -> Hashable:
+        if isinstance(cell, list | np.ndarray | set):
+            return tuple(as_list(cell))
+        if isinstance(cell, Mapping | pd.Series):
+            return frozenset(cell.items())
+        return cell if isinstance(cell, Hashable) else id(cell)
+
+    return column.map(key) if column.dtype == object else column

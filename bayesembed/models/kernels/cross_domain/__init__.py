@@ -1,0 +1,1 @@
+"""Matching bags of words across two domains."""

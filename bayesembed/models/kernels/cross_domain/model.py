@@ -1,0 +1,86 @@
+"""The cross-domain model, as users configure it."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+from numpyro import handlers
+
+from bayesembed.data.errors import require_count
+from bayesembed.data.pairs import Pairs
+from bayesembed.inference.priors import require_scalar_prior
+from bayesembed.models.base import Model, Truth
+from bayesembed.models.kernels.cross_domain.cca import MOST_COMPONENTS
+from bayesembed.models.kernels.cross_domain.fit import CrossDomainFit
+from bayesembed.models.kernels.cross_domain.luck import TRUE_LUCKS
+from bayesembed.models.kernels.cross_domain.problem import SPACES, CrossDomainProblem
+from bayesembed.models.kernels.cross_domain.program import unknowns
+from bayesembed.models.kernels.cross_domain.weights import WEIGHTINGS
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossDomain(Model[CrossDomainFit]):
+    """Matches bags of words across two domains, after Yoshikawa, Iwata, Sawada and Yamada (2015).
+
+    Each word has a vector, a bag is the kernel mean embedding of its words' vectors, and partners are near in MMD.
+
+    Args:
+        dim: the number of dimensions. By default up to 256 for the linear kernel, and 12 for the Gaussian.
+        kernel: "linear" takes the vectors from CCA, and learns on held-out pairs how far to trust them. "gaussian" is
+            the published form, which samples every vector. It is slower, and matches texts less well.
+        weights: how much a word counts: "equal", by its "rarity", or also by its "association" with the other side.
+            "auto" is whichever of the last two does better on held-out pairs, and "rarity" for the Gaussian kernel.
+        ridge: the penalty of CCA, for bags of length 1.
+        temperature: the prior of the inverse temperature, which multiplies closeness to give log odds.
+        crowding: linear kernel: the prior of how much a bag is held back for being near many others.
+        doubt: linear kernel: the prior of the squared length, against the usual, below which a mean vector says little.
+        length_scale: Gaussian kernel: the prior of its width. Each coordinate of a vector is standard normal.
+    """
+
+    dim: int | None = None
+    _: KW_ONLY
+    kernel: str = "linear"
+    weights: str = "auto"
+    ridge: float = 1.0
+    temperature: dist.Distribution = field(default_factory=lambda: dist.LogNormal(3.0, 1.0))
+    crowding: dist.Distribution = field(default_factory=lambda: dist.Normal(0.5, 0.25))
+    doubt: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-2.0, 1.0))
+    length_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(1.0, 0.5))
+
+    engines = ("nuts", "svi", "point", "bootstrap")
+    result = CrossDomainFit
+
+    def __post_init__(self) -> None:
+        if self.dim is not None:
+            require_count("dim", self.dim)
+            if self.dim > MOST_COMPONENTS:
+                raise ValueError(f"`dim` can be at most {MOST_COMPONENTS:,}, not {self.dim:,}.")
+        for name, choices in (("kernel", tuple(SPACES)), ("weights", ("auto", *WEIGHTINGS))):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"`{name}` can be {', '.join(map(repr, choices))}, not {getattr(self, name)!r}.")
+        if (self.kernel, self.weights) == ("gaussian", "association"):
+            raise ValueError("Weights by association must be judged on held-out pairs, which needs `kernel='linear'`.")
+        if not (isinstance(self.ridge, Real) and 0 < float(self.ridge) < np.inf):
+            raise ValueError(f"`ridge` must be a positive number, not {self.ridge!r}.")
+        for name in ("temperature", "crowding", "doubt", "length_scale"):
+            require_scalar_prior(name, getattr(self, name), positive=name != "crowding")
+
+    def bind(self, data: Any) -> CrossDomainProblem:
+        return CrossDomainProblem(self, data if isinstance(data, Pairs) else Pairs(data))
+
+    def from_dataset(self, dataset: Any) -> Pairs:
+        return Pairs.from_dataset(dataset)
+
+    def simulate(self, like: Any, seed: int = 0) -> tuple[Pairs, Truth]:
+        """Draw from the prior, and let each source of `like` pick a partner among its targets.
+
+        Under the linear kernel, the true word vectors are those that CCA finds in `like`.
+        """
+        problem, rng = self.bind(like), np.random.default_rng(seed)
+        with handlers.seed(rng_seed=int(rng.integers(2**31))):
+            drawn = unknowns(problem.space.priors, problem.space.shape)
+        values = {site: np.asarray(x, float) for site, x in drawn.items()}
+        truth = Truth(problem, values | {"luck": np.array(rng.integers(TRUE_LUCKS))})
+        return problem.replicate(truth.draw, rng), truth

@@ -1,0 +1,142 @@
+"""The cross-domain model bound to some pairs."""
+
+import copy
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+
+from bayesembed.data.errors import DataError
+from bayesembed.data.pairs import Pairs
+from bayesembed.data.sides import SIDES
+from bayesembed.inference.engine import Arrays, Engine, Generator, Target
+from bayesembed.inference.nuts import NUTS
+from bayesembed.inference.svi import SVI
+from bayesembed.inference.traced import TracedDensity
+from bayesembed.models.kernels.cross_domain import statistics
+from bayesembed.models.kernels.cross_domain.density import LinearDensity
+from bayesembed.models.kernels.cross_domain.gaussian import GaussianSpace
+from bayesembed.models.kernels.cross_domain.groups import Ints, among_present, chosen_places, deal, members
+from bayesembed.models.kernels.cross_domain.linear import LinearSpace
+from bayesembed.models.kernels.cross_domain.luck import TRUE_LUCKS, Luck
+from bayesembed.models.kernels.cross_domain.program import program
+from bayesembed.models.kernels.cross_domain.space import Floats
+from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
+from bayesembed.posterior.ranking import Scorer
+
+SPACES = {"linear": LinearSpace, "gaussian": GaussianSpace}
+FEWEST_PAIRS = 4
+MOST_PAIRS = {"linear": 200_000, "gaussian": 5000}
+_KINDS = {"match": "match score", "closeness": "closeness"}
+_MONITORED = 50
+
+
+class CrossDomainProblem(Problem):
+    fields = SIDES
+    data: Pairs
+
+    def __init__(self, model: Any, pairs: Pairs) -> None:
+        if pairs.n_pairs < FEWEST_PAIRS:
+            raise DataError(f"CrossDomain needs at least {FEWEST_PAIRS} pairs, and has {pairs.n_pairs}. Give more.")
+        if pairs.n_pairs > (most := MOST_PAIRS[model.kernel]):
+            raise DataError(
+                f"The {model.kernel} kernel takes up to {most:,} pairs, and there are {pairs.n_pairs:,}. Fit a sample."
+            )
+        self.model, self.data, self.space, self.batch = model, pairs, SPACES[model.kernel](model, pairs), None
+
+    @property
+    def has_exact_program(self) -> bool:
+        return bool(self.space.shape)
+
+    def describe(self) -> list[str]:
+        return [self.data.describe(), *self.data.notes, self.space.describe()]
+
+    def to_dataset(self) -> Any:
+        return self.data.to_dataset()
+
+    def target(self) -> Target:
+        space, places = self.space, chosen_places(self.space.groups, self.data.partners)
+        arguments = {"priors": space.priors, "candidates": space.candidates, "places": places}
+        target = Target(program, arguments | {"vectors": space.shape, "batch": self.batch})
+        if isinstance(space, GaussianSpace):
+            return target._replace(start=space.start)
+        density = partial(LinearDensity, **arguments)
+        return target._replace(compiled=lambda: density().compiled(), subsampled=density)
+
+    def default_engine(self) -> Engine:
+        return SVI() if self.space.shape else NUTS(target_accept=0.9)
+
+    def for_engine(self, engine: Engine) -> "CrossDomainProblem":
+        other = copy.copy(self)
+        other.batch = 1 if self.space.shape and engine.name != "nuts" and len(self.space.groups) > 1 else None
+        return other
+
+    def identified(self, sites: Arrays) -> Arrays:
+        return {site: sites[site] for site in self.space.priors}
+
+    def monitored(self, sites: Arrays) -> Arrays:
+        if not self.space.shape:
+            return sites
+        rows = np.arange(min(_MONITORED, self.data.n_pairs))
+        closeness = self.space.closeness(flatten(sites), self.data.source.take(rows), self.data.target.take(rows))
+        return {"closeness": closeness(rows, rows).reshape(*sites["temperature"].shape, -1)} | self.identified(sites)
+
+    def scores(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
+        if (kind := kind or "match") not in _KINDS:
+            raise ValueError(f"`kind` can be {' or '.join(map(repr, _KINDS))}, not {kind!r}.")
+        (sources, i), (targets, j) = (
+            self.data.source.distinct(table["source"]),
+            self.data.offered.distinct(table["target"]),
+        )
+        closeness = self.space.closeness(draws, sources, targets)
+        if kind == "closeness":
+            return Scores(_KINDS[kind], lambda rows: closeness(i[rows], j[rows]))
+        luck, lucky = (
+            (Luck(TRUE_LUCKS), draws["luck"]) if "luck" in draws else (Luck(len(draws["temperature"])), slice(None))
+        )
+        source_prints, target_prints = sources.fingerprints()[i], targets.fingerprints()[j]
+
+        def of_rows(rows: Ints) -> Floats:
+            noise = luck.of(source_prints[rows], target_prints[rows])[lucky]
+            return closeness(i[rows], j[rows]) + noise / draws["temperature"][:, None]
+
+        return Scores(_KINDS[kind], of_rows)
+
+    def log_likelihood(self, draws: Arrays, data: Any) -> tuple[pd.Index, Scorer]:
+        pairs = self.data.like(data)
+        groups, closeness = deal(pairs.n_pairs), self.space.closeness(draws, pairs.source, pairs.offered)
+        rivals = {row: members(group) for group in groups for row in members(group)}
+
+        def of_row(row: int) -> Floats:
+            logits = draws["temperature"][:, None] * closeness(np.full_like(rivals[row], row), rivals[row])
+            return log_softmax(logits, axis=1)[:, rivals[row] == pairs.partners[row]]
+
+        return pairs.index, lambda rows: np.hstack([of_row(row) for row in rows])
+
+    def replicate(self, draw: Arrays, rng: Generator) -> Pairs:
+        groups, partners = self.space.groups, self.data.partners.copy()
+        logits = among_present(draw["temperature"] * self.space.within_groups(draw), groups)
+        places = (logits + rng.gumbel(size=logits.shape)).argmax(axis=-1)
+        partners[members(groups)] = np.take_along_axis(groups, places, axis=1)[groups >= 0]
+        return self.data.with_partners(partners)
+
+    def resample(self, estimate: Arrays, rng: Generator) -> Target:
+        other = copy.copy(self)
+        other.data = self.replicate(estimate, rng)
+        target = other.target()
+        return target if target.subsampled else target._replace(subsampled=lambda: self._traced.given(target))
+
+    def statistics(self) -> dict[str, Statistic]:
+        own = {"word correlation": statistics.word_correlation, "length correlation": statistics.length_correlation}
+        if self.space.shape:
+            return own
+        return {
+            "partner's rank": partial(statistics.partner_ranks, self.space.candidates.cosine, self.space.groups)
+        } | own
+
+    @cached_property
+    def _traced(self) -> TracedDensity:
+        """The program, compiled once for all the replicates of a bootstrap."""
+        return TracedDensity(self.target())

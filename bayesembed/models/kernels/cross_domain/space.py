@@ -1,0 +1,59 @@
+"""What the model asks of a kernel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from numpyro.distributions import Distribution
+
+from bayesembed.data.bags import Bags
+from bayesembed.data.pairs import Pairs
+from bayesembed.inference.engine import Arrays
+from bayesembed.models.kernels.cross_domain.groups import Ints
+from bayesembed.models.kernels.cross_domain.weights import SPARE
+
+Floats = NDArray[np.floating]
+Closeness = Callable[[Ints, Ints], Floats]
+"""Given the numbers of some sources and of as many targets, returns how close they are, by draw and pair."""
+
+UNSEEN = "(unseen)"
+
+
+class Space(ABC):
+    """The words of both sides as vectors, and bags as their kernel mean embeddings."""
+
+    groups: Ints  # the pairs that the likelihood sees
+    priors: dict[str, Distribution]
+    shape: tuple[int, ...] = ()  # of the vectors, if the program samples them
+
+    def __init__(self, model: Any, pairs: Pairs) -> None:
+        self.model, self.pairs = model, pairs
+        self.words = [
+            pd.Index([*bags.words, *[UNSEEN] * SPARE], tupleize_cols=False) for bags in (pairs.source, pairs.offered)
+        ]
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def candidates(self) -> Any:
+        """For the program: a named tuple of arrays, whose `closeness(drawn)` is by group, source and target."""
+
+    @abstractmethod
+    def within_groups(self, draw: Arrays) -> Floats:
+        """That closeness without JAX, for a stack of one draw."""
+
+    @abstractmethod
+    def closeness(self, draws: Arrays, sources: Bags, targets: Bags) -> Closeness: ...
+
+    @abstractmethod
+    def terms(self, draws: Arrays, source: Bags, target: Bags) -> tuple[Ints, Ints, Callable[[], Iterator[Floats]]]:
+        """The words of two bags, and draw by draw what each pair of them adds to the bags' inner product."""
+
+    @abstractmethod
+    def moments(self, sites: Arrays) -> tuple[Floats, Floats]:
+        """The mean and standard deviation of each coordinate, for the source words and then the target words."""
