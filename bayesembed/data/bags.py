@@ -31,11 +31,14 @@ class Bags:
 
     @classmethod
     def read(cls, source: Any, **options: Any) -> tuple["Bags", tuple[str, ...]]:
-        """Read a matrix, or texts with the options of `Corpus`. The notes say which words were set aside."""
+        """Read a matrix, dicts of counts, or texts with the options of `Corpus`. Notes say what was set aside."""
         if is_matrix(source):
             counts, names = _read_matrix(source)
             words = pd.RangeIndex(counts.shape[1]) if names is None else names
             return cls(words, counts, np.zeros(counts.shape[0])), ()
+        if any(isinstance(cell, Mapping) for cell in source):
+            words = dict.fromkeys(word for cell in source if isinstance(cell, Mapping) for word in cell)
+            return cls.none(as_index(words)).like(source), ()
         corpus = Corpus(source, **options)
         return cls.none(corpus.vocabulary).like(source), corpus.notes
 

@@ -59,9 +59,10 @@ def guess_header(path: Path) -> list[str]:
         layouts = [_line_by_line(top, mark) for mark in _MARKS]
     guesses: list[tuple[int, list[str]]] = [(0, [])]
     for rows in layouts:
-        filled = [cells for row in rows if len(cells := [cell for cell in row if not is_blank(cell)]) > 1]
-        for width, count in Counter(map(len, filled)).most_common(1):
-            guesses.append((count, next(cells for cells in filled if len(cells) >= width)))
+        filled = [{at: cell for at, cell in enumerate(row) if not is_blank(cell)} for row in rows]
+        filled = [cells for cells in filled if len(cells) > 1]
+        for last, count in Counter(map(max, filled)).most_common(1):
+            guesses.append((count, next([*cells.values()] for cells in filled if max(cells) >= last)))
     return max(guesses, key=lambda guess: guess[0])[1]
 
 

@@ -12,7 +12,7 @@ from bayesembed.models.kernels.cross_domain.weights import Weights
 from bayesembed.numerics.kernels import row_blocks
 
 _REFERENCES = 1000  # fitted bags of each side
-_NEAREST_SHARE = 0.01
+_NEAREST_SHARE = 0.03
 
 
 class Placed(NamedTuple):

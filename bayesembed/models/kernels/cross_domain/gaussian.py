@@ -58,6 +58,12 @@ class GaussianSpace(Space):
     def describe(self) -> str:
         return f"Words have {self.dim}-dimensional vectors, a Gaussian kernel, and weights by {self.weighting!r}."
 
+    @property
+    def most_words(self) -> int:
+        """That one side of one group uses."""
+        sides = self.pairs.source.counts, self.pairs.offered.counts
+        return max(len(np.unique(counts[rows].indices)) for counts in sides for rows in self.groups)
+
     @cached_property
     def candidates(self) -> Grouped:
         return Grouped(*self._by_group(0, self.pairs.source), *self._by_group(1, self.pairs.offered))

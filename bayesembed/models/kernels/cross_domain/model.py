@@ -45,7 +45,7 @@ class CrossDomain(Model[CrossDomainFit]):
     weights: str = "auto"
     ridge: float = 1.0
     temperature: dist.Distribution = field(default_factory=lambda: dist.LogNormal(3.0, 1.0))
-    crowding: dist.Distribution = field(default_factory=lambda: dist.Normal(0.5, 0.25))
+    crowding: dist.Distribution = field(default_factory=lambda: dist.Normal(0.5, 0.5))
     doubt: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-2.0, 1.0))
     length_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(1.0, 0.5))
 

@@ -11,6 +11,7 @@ from scipy.special import log_softmax
 from bayesembed.data.errors import DataError
 from bayesembed.data.pairs import Pairs
 from bayesembed.data.sides import SIDES
+from bayesembed.data.wording import counted
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.nuts import NUTS
 from bayesembed.inference.svi import SVI
@@ -28,7 +29,9 @@ from bayesembed.posterior.ranking import Scorer
 
 SPACES = {"linear": LinearSpace, "gaussian": GaussianSpace}
 FEWEST_PAIRS = 4
-MOST_PAIRS = {"linear": 200_000, "gaussian": 5000}
+MOST_PAIRS = {"linear": 100_000, "gaussian": 5000}
+MOST_WORDS = 100_000  # of each side
+MOST_KERNEL_CELLS = 20_000_000  # in one step of the Gaussian kernel
 _KINDS = {"match": "match score", "closeness": "closeness"}
 _MONITORED = 50
 
@@ -44,6 +47,8 @@ class CrossDomainProblem(Problem):
             raise DataError(
                 f"The {model.kernel} kernel takes up to {most:,} pairs, and there are {pairs.n_pairs:,}. Fit a sample."
             )
+        if (words := max(len(pairs.source.words), len(pairs.offered.words))) > MOST_WORDS:
+            raise DataError(f"A side can have up to {MOST_WORDS:,} words, and one has {words:,}. Drop the rarest.")
         self.model, self.data, self.space, self.batch = model, pairs, SPACES[model.kernel](model, pairs), None
 
     @property
@@ -72,6 +77,16 @@ class CrossDomainProblem(Problem):
         other = copy.copy(self)
         other.batch = 1 if self.space.shape and engine.name != "nuts" and len(self.space.groups) > 1 else None
         return other
+
+    def admit(self, engine: Engine) -> None:
+        if not isinstance(self.space, GaussianSpace):
+            return
+        words, groups = self.space.most_words, self.for_engine(engine).batch or len(self.space.groups)
+        if groups * words**2 > MOST_KERNEL_CELLS:
+            raise DataError(
+                f"With the {engine.name} engine, the Gaussian kernel cannot take {counted(groups, 'group')} of up to "
+                f"{words:,} words at a time. Use `kernel='linear'`, or keep fewer words with `Pairs(max_words=...)`."
+            )
 
     def identified(self, sites: Arrays) -> Arrays:
         return {site: sites[site] for site in self.space.priors}

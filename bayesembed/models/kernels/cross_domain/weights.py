@@ -14,6 +14,9 @@ from bayesembed.numerics.kernels import row_blocks
 WEIGHTINGS = ("equal", "rarity", "association")
 SPARE = 16  # further words, which stand for any that were never seen
 _ANCHORS = 2000  # the most widespread words of the other side, among which a word's association is sought
+_BY_CHANCE = np.log(
+    _ANCHORS
+)  # the best of so many can be this strong by chance, and there a word keeps half its weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Weights:
         spread = _spread(bags)
         weights = np.ones(len(spread)) if weighting == "equal" else 1 + np.log((1 + len(bags)) / (1 + spread))
         if weighting == "association":
-            weights *= np.sqrt(1 + _association(bags, partners))
+            weights /= 1 + (_BY_CHANCE / (1 + _association(bags, partners))) ** 2
         of_rarest = np.median(weights[spread == spread[spread > 0].min()])
         return cls(np.r_[weights * (spread > 0), np.full(SPARE, of_rarest)], weighting != "equal")
 
