@@ -37,7 +37,7 @@ class Compared(NamedTuple):
     target_crowd: Any
 
     def closeness(self, drawn: dict[str, Any]) -> Any:
-        """A bag that is near everything is held back. One that says little has closeness 0, which is no evidence."""
+        """A bag that is near everything is held back. One that says little is drawn to 0, which is no evidence."""
         source, target = (x / (x**2 + drawn["doubt"]) ** 0.5 for x in (self.source_length, self.target_length))
         clear = self.cosine - drawn["crowding"] * (self.source_crowd + self.target_crowd)
         return (1 + drawn["doubt"]) * source * target * clear
@@ -82,12 +82,12 @@ class LinearSpace(Space):
 
     def closeness(self, draws: Arrays, sources: Bags, targets: Bags) -> Closeness:
         source, target = self._canon.place(0, sources), self._canon.place(1, targets)
-        drawn = {site: draws[site][:, None] for site in self.priors}
+        drawn, usual = {site: draws[site][:, None] for site in self.priors}, self._best.usual
 
         def of_pairs(i: Ints, j: Ints) -> Floats:
             cosine = np.einsum("pa,pa->p", source.direction[i], target.direction[j], dtype=float)
             raw = Compared(cosine, source.length[i], target.length[j], source.crowd[i], target.crowd[j])
-            return raw.against(self._best.usual).closeness(drawn)
+            return raw.against(usual).closeness(drawn) + usual.cosine  # so that scores are on the scale of cosines
 
         return of_pairs
 

@@ -29,7 +29,7 @@ class CrossDomain(Model[CrossDomainFit]):
     Args:
         dim: the number of dimensions. By default up to 256 for the linear kernel, and 12 for the Gaussian.
         kernel: "linear" takes the vectors from CCA, and learns on held-out pairs how far to trust them. "gaussian" is
-            the published form, which samples every vector. It is slower, and matches texts less well.
+            the published form, which samples every vector. It suits a few hundred words at most.
         weights: how much a word counts: "equal", by its "rarity", or also by its "association" with the other side.
             "auto" is whichever of the last two does better on held-out pairs, and "rarity" for the Gaussian kernel.
         ridge: the penalty of CCA, for bags of length 1.

@@ -45,9 +45,9 @@ def test_an_unknown_target_lies_between_a_partner_and_a_stranger(fit):
 
 
 def test_unseen_words_weaken_the_evidence(fit):
-    sources = ["s1 s2", "s1 s2 " + " ".join(f"zebra{n}" for n in range(12))]
-    known, diluted = fit.predict(pd.DataFrame({"source": sources, "target": "t1 t2"}))["mean"]
-    assert 0 < diluted < 0.9 * known
+    sources = ["s1 s2", "s1 s2 " + " ".join(f"zebra{n}" for n in range(12)), "zebra"]
+    known, diluted, unknown = fit.predict(pd.DataFrame({"source": sources, "target": "t1 t2"}))["mean"]
+    assert 0 < diluted - unknown < 0.9 * (known - unknown)
 
 
 def test_explanations_find_the_dictionary_and_add_up(fit):
