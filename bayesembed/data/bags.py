@@ -60,7 +60,8 @@ class Bags:
         if self.texts is not None:
             return self.texts
         words, counts = self.words[self.counts.indices].tolist(), self.counts.data.tolist()
-        return as_index(dict(zip(words[a:b], counts[a:b], strict=True)) for a, b in pairwise(self.counts.indptr))
+        rows: list[Any] = [dict(zip(words[a:b], counts[a:b], strict=True)) for a, b in pairwise(self.counts.indptr)]
+        return as_index(rows)
 
     def take(self, rows: np.ndarray) -> Self:
         texts = None if self.texts is None else self.texts[rows]

@@ -36,6 +36,8 @@ class Pairs:
         A table's source and target columns. By default those of these names, or else its only two text columns.
     stop_words, min_texts, max_words
         As for `Corpus`, on each side of texts. Stop words are kept by default, as they help to match translations.
+
+    A Pairs given with the default options keeps its words.
     """
 
     source: Bags
@@ -57,6 +59,9 @@ class Pairs:
         max_words: int | None = MAX_WORDS,
     ) -> None:
         if isinstance(source, Pairs):
+            if (stop_words, min_texts, max_words) == (None, 1, MAX_WORDS):
+                vars(self).update(vars(source))
+                return
             source, target = (pd.Series(bags.cells, source.index) for bags in (source.source, source.target))
         sides = read_sides(source, target, columns)
         if sides.index.empty:

@@ -1,13 +1,12 @@
 """A fitted cross-domain model's own verbs."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesembed.data.bags import Bags
+from bayesembed.data.bags import Bags, holds_counts, is_matrix
 from bayesembed.data.errors import require_count
 from bayesembed.data.ids import as_index
 from bayesembed.data.sides import SIDES
@@ -69,7 +68,9 @@ class CrossDomainFit(Fit):
             rows, columns = (np.argsort(-total.sum(axis=axis))[:k] for axis in (1, 0))
             index = _by_side(words[0][rows], words[1][columns])
             shares = np.array([np.r_[term[rows].sum(axis=1), term[:, columns].sum(axis=0)] for term in terms()])
-        return ranking.summarise(lambda rows: shares[:, rows], len(index), len(shares), prob).set_axis(index)
+        return ranking.summarise(lambda rows: shares[:, rows].astype(float), len(index), len(shares), prob).set_axis(
+            index
+        )
 
     def plot(self, words: int = 20, *, prob: float = 0.9, ax: "Axes | None" = None) -> "Figure":
         """Map so many common `words` of each side: those that reach farthest along the first two axes."""
@@ -102,7 +103,7 @@ class CrossDomainFit(Fit):
     def _choices(self, fitted: Bags, candidates: Any) -> tuple[pd.Index, pd.Index]:
         """Labels for the candidates, and the candidates as cells."""
         labels = self.data.index if candidates is None else getattr(candidates, "index", None)
-        if isinstance(candidates, str | Mapping):
+        if isinstance(candidates, str) or (holds_counts(candidates) and not is_matrix(candidates)):
             candidates = [candidates]
         bags = fitted if candidates is None else fitted.like(candidates)
         if bags.texts is not None:

@@ -97,11 +97,8 @@ class GaussianSpace(Space):
     @cached_property
     def _canonical(self) -> Floats:
         """CCA's directions, at the prior's usual distance from the origin."""
-        weighed = (
-            normalize(each.of(bags))
-            for each, bags in zip(self.weights, (self.pairs.source, self.pairs.target), strict=True)
-        )
-        vectors = canonical_vectors(*weighed, self.dim, self.model.ridge)
+        sources, targets = self.weights[0].of(self.pairs.source), self.weights[1].of(self.pairs.target)
+        vectors = canonical_vectors(normalize(sources), normalize(targets), self.dim, self.model.ridge)
         return np.sqrt(self.dim) * normalize(np.vstack([each.mean for each in vectors]))
 
     def _weigh(self, side: int, bags: Bags) -> sparse.csr_array:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from bayesembed.data.errors import DataError
+from bayesembed.data.ids import unique_labels
 from bayesembed.data.pairs import Pairs
 from bayesembed.data.sides import SIDES
 from bayesembed.data.wording import counted
@@ -24,6 +26,7 @@ from bayesembed.models.kernels.cross_domain.linear import LinearSpace
 from bayesembed.models.kernels.cross_domain.luck import TRUE_LUCKS, Luck
 from bayesembed.models.kernels.cross_domain.program import program
 from bayesembed.models.kernels.cross_domain.space import Floats
+from bayesembed.numerics.alignment import align_positions
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
 
@@ -39,6 +42,7 @@ _MONITORED = 50
 class CrossDomainProblem(Problem):
     fields = SIDES
     data: Pairs
+    batch: int | None = None  # the groups that a step sees, if not all
 
     def __init__(self, model: Any, pairs: Pairs) -> None:
         if pairs.n_pairs < FEWEST_PAIRS:
@@ -49,7 +53,7 @@ class CrossDomainProblem(Problem):
             )
         if (words := max(len(pairs.source.words), len(pairs.offered.words))) > MOST_WORDS:
             raise DataError(f"A side can have up to {MOST_WORDS:,} words, and one has {words:,}. Drop the rarest.")
-        self.model, self.data, self.space, self.batch = model, pairs, SPACES[model.kernel](model, pairs), None
+        self.model, self.data, self.space = model, pairs, SPACES[model.kernel](model, pairs)
 
     @property
     def has_exact_program(self) -> bool:
@@ -88,6 +92,15 @@ class CrossDomainProblem(Problem):
                 f"{words:,} words at a time. Use `kernel='linear'`, or keep fewer words with `Pairs(max_words=...)`."
             )
 
+    def align(self, sites: Arrays) -> Arrays:
+        return sites | {"vector": align_positions(sites["vector"])} if self.space.shape else sites
+
+    def axes(self) -> tuple[dict[str, list[str]], dict[str, Any]]:
+        if not self.space.shape:
+            return {}, {}
+        words = [f"{side}: {word}" for side, words in zip(SIDES, self.space.words, strict=True) for word in words]
+        return {"vector": ["word", "axis"]}, {"word": unique_labels(pd.Index(words))}
+
     def identified(self, sites: Arrays) -> Arrays:
         return {site: sites[site] for site in self.space.priors}
 
@@ -101,20 +114,18 @@ class CrossDomainProblem(Problem):
     def scores(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
         if (kind := kind or "match") not in _KINDS:
             raise ValueError(f"`kind` can be {' or '.join(map(repr, _KINDS))}, not {kind!r}.")
-        (sources, i), (targets, j) = (
-            self.data.source.distinct(table["source"]),
-            self.data.offered.distinct(table["target"]),
-        )
+        if table.empty:
+            return Scores(_KINDS[kind], lambda rows: np.empty((len(draws["temperature"]), 0)))
+        sources, i = self.data.source.distinct(table["source"])
+        targets, j = self.data.offered.distinct(table["target"])
         closeness = self.space.closeness(draws, sources, targets)
         if kind == "closeness":
             return Scores(_KINDS[kind], lambda rows: closeness(i[rows], j[rows]))
-        luck, lucky = (
-            (Luck(TRUE_LUCKS), draws["luck"]) if "luck" in draws else (Luck(len(draws["temperature"])), slice(None))
-        )
+        luck = Luck(TRUE_LUCKS if "luck" in draws else len(draws["temperature"]))
         source_prints, target_prints = sources.fingerprints()[i], targets.fingerprints()[j]
 
-        def of_rows(rows: Ints) -> Floats:
-            noise = luck.of(source_prints[rows], target_prints[rows])[lucky]
+        def of_rows(rows: Ints) -> NDArray[np.float64]:
+            noise = luck.of(source_prints[rows], target_prints[rows])[draws.get("luck", slice(None))]
             return closeness(i[rows], j[rows]) + noise / draws["temperature"][:, None]
 
         return Scores(_KINDS[kind], of_rows)
@@ -144,12 +155,11 @@ class CrossDomainProblem(Problem):
         return target if target.subsampled else target._replace(subsampled=lambda: self._traced.given(target))
 
     def statistics(self) -> dict[str, Statistic]:
-        own = {"word correlation": statistics.word_correlation, "length correlation": statistics.length_correlation}
-        if self.space.shape:
-            return own
-        return {
-            "partner's rank": partial(statistics.partner_ranks, self.space.candidates.cosine, self.space.groups)
-        } | own
+        own: dict[str, Statistic] = {}
+        if isinstance(self.space, LinearSpace):
+            own["partner's rank"] = partial(statistics.partner_ranks, self.space.candidates.cosine, self.space.groups)
+        own["word correlation"], own["length correlation"] = statistics.word_correlation, statistics.length_correlation
+        return own
 
     @cached_property
     def _traced(self) -> TracedDensity:

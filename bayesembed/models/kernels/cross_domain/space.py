@@ -16,7 +16,7 @@ from bayesembed.models.kernels.cross_domain.groups import Ints
 from bayesembed.models.kernels.cross_domain.weights import SPARE
 
 Floats = NDArray[np.floating]
-Closeness = Callable[[Ints, Ints], Floats]
+Closeness = Callable[[Ints, Ints], NDArray[np.float64]]
 """Given the numbers of some sources and of as many targets, returns how close they are, by draw and pair."""
 
 UNSEEN = "(unseen)"

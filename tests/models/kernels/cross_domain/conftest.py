@@ -21,7 +21,7 @@ def translations():
 
 @pytest.fixture(scope="session")
 def fit(translations):
-    return be.CrossDomain().fit(translations(403), progress=False)
+    return be.CrossDomain(weights="rarity").fit(translations(403), progress=False)
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ def test_unseen_texts_find_their_partner_in_both_directions(fit):
     assert best["p_top_k"].item() > 0.95
     assert fit.rank(target="t8 t9", candidates=["s1 s2", "s9 s8"]).index.tolist() == ["s9 s8", "s1 s2"]
     assert set(fit.rank(source="s1 s2", k=3).index) <= set(fit.data.table["target"])
+    assert fit.rank(source="s1", candidates=[]).empty
 
 
 def test_a_pair_scores_the_same_in_any_form_and_any_table(fit):
@@ -65,6 +66,13 @@ def test_the_embedding_pairs_words_and_is_less_sure_of_rare_ones(fit):
     nearest = (means.loc["source"] @ means.loc["target"].T).idxmax(axis=1)
     assert np.mean(nearest.str[1:] == nearest.index.str[1:]) > 0.9
     assert table.loc[("source", "s39"), "sd_0"] > table.loc[("source", "s0"), "sd_0"] > 0
+    assert sorted(text.get_text()[0] for text in fit.plot(words=2).axes[0].texts) == [*"sstt"]
+
+
+def test_weights_by_association_are_chosen_where_most_words_are_noise(translations):
+    table, noise = translations(300, words=8, noise=0), translations(1200, seed=1, words=200)["source"]
+    table["source"] += " " + noise.str.replace("s", "n").groupby(noise.index // 4).agg(" ".join)
+    assert "'association'" in be.CrossDomain().bind(table).describe()[-1]
 
 
 def test_matrices_are_ranked_by_row(quick_fit):
@@ -92,8 +100,8 @@ def test_a_loaded_fit_predicts_and_extends_alike(fit, translations, tmp_path):
     np.testing.assert_array_equal(*longer)
 
 
+@pytest.mark.slow
 def test_the_report_names_the_words(fit, tmp_path):
-    assert sorted(text.get_text()[0] for text in fit.plot(words=2).axes[0].texts) == [*"sstt"]
     assert "explain the first pair" in fit.report(tmp_path / "report.html").read_text(encoding="utf-8")
 
 
@@ -109,12 +117,15 @@ def test_engines_without_chains(translations, quick_fit, engine):
 
 
 @pytest.mark.slow
-def test_the_gaussian_form_has_the_same_verbs(translations, quick_fit):
+def test_the_gaussian_form_has_the_same_verbs(translations, quick_fit, tmp_path):
     pairs, model = translations(110, words=10, noise=0), be.CrossDomain(3, kernel="gaussian")
     fit = quick_fit(pairs, model, engine=be.SVI(steps=100), draws=10, chains=2)
     assert fit.rank(source="s1 s2 s3 zebra", candidates=[*CANDIDATES, ""]).index[0] == "t1 t2 t3"
     assert fit.explain("s1 s5", "t1", pairs=True).index[0] == ("s1", "t1")
     assert fit.embedding().shape == (20, 6)
+    assert "target: t1" in fit.idata.posterior["word"]
+    fit.save(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(be.load(tmp_path / "fit.nc").predict(pairs[:3]), fit.predict(pairs[:3]))
     assert np.isfinite(fit.check(n=2).table.to_numpy()).all()
 
 

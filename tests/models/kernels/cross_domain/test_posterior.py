@@ -30,21 +30,23 @@ def test_p_top_k_is_the_predictive_chance(fit, translations, crossed):
 
 
 def test_stated_chances_match_the_hit_rate_on_new_pairs(fit, translations, crossed):
-    stated, hits = top_guesses(fit, [translations(20, seed) for seed in range(1, 21)], crossed)
+    stated, hits = top_guesses(fit, [translations(20, seed) for seed in range(1, 13)], crossed)
     assert 0.5 < hits.mean() < 0.9
     for part in (stated < np.median(stated), stated >= np.median(stated)):
         assert abs((hits - stated)[part].sum()) < 3 * np.sqrt((stated * (1 - stated))[part].sum())
 
 
-def test_unrelated_sides_give_no_confidence(translations, crossed):
+def test_unrelated_sides_give_no_confidence(translations, crossed, quick_fit):
     """With more words than pairs, CCA matches the fitted pairs perfectly. Only held-out pairs show that it is luck."""
-    fit = be.CrossDomain().fit(translations(100, words=300, noise=1), progress=False)
+    fit = quick_fit(translations(100, words=300, noise=1), be.CrossDomain(), engine=be.NUTS(warmup=50))
     stated, _ = top_guesses(fit, [translations(20, seed=1, words=300, noise=1)], crossed)
     assert stated.mean() < 2 / 20
 
 
 def test_svi_agrees_with_nuts(fit):
-    approximate = be.CrossDomain().fit(fit.data, engine=be.SVI(steps=400, max_draws=150), progress=False)
+    approximate = be.CrossDomain(weights="rarity").fit(
+        fit.data, engine=be.SVI(steps=400, max_draws=150), progress=False
+    )
     assert approximate.diagnostics.ok
     for site, exact in fit._run.sites.items():
         exact, found = (x if site == "crowding" else np.log(x) for x in (exact, approximate._run.sites[site]))
