@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 
@@ -84,7 +85,7 @@ class LinearSpace(Space):
         source, target = self._canon.place(0, sources), self._canon.place(1, targets)
         drawn, usual = {site: draws[site][:, None] for site in self.priors}, self._best.usual
 
-        def of_pairs(i: Ints, j: Ints) -> Floats:
+        def of_pairs(i: Ints, j: Ints) -> NDArray[np.float64]:
             cosine = np.einsum("pa,pa->p", source.direction[i], target.direction[j], dtype=float)
             raw = Compared(cosine, source.length[i], target.length[j], source.crowd[i], target.crowd[j])
             return raw.against(usual).closeness(drawn) + usual.cosine  # so that scores are on the scale of cosines
