@@ -42,7 +42,7 @@ class LatentTree(Model[TreeFit]):
     states: int | None = None
     structure: str | list[Any] = "tree"
     together: int = LARGEST_GROUP
-    concentration: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.0, 1.5), kw_only=True)
+    concentration: dist.Distribution = field(default_factory=lambda: dist.LogNormal(1.5, 1.0), kw_only=True)
     width: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-1.0, 1.5), kw_only=True)
     tails: dist.Distribution = field(default_factory=lambda: dist.LogNormal(2.5, 1.0), kw_only=True)
 
