@@ -12,10 +12,9 @@ from bayesembed.inference.engine import Arrays, Compiled, Generator, Vector
 from bayesembed.inference.priors import log_prior_and_slope, tabulate
 from bayesembed.models.kernels.cross_domain.groups import Ints
 from bayesembed.models.kernels.cross_domain.linear import Compared
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import kernel
 from bayesembed.numerics.lanes import WIDTH, exp, full, lane, load, maximum, padded, sqrt, store, total
-
-Singles = NDArray[np.float32]
 
 _LENGTH, _CROWD, _BARRIER = range(3)
 _LOGIT, _BY_CROWDING, _BY_DOUBT = range(3)  # the logit is its own slope by the log temperature

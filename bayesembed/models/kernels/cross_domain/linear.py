@@ -74,6 +74,16 @@ class LinearSpace(Space):
             f"The temperature is learned on {len(members(self.groups)):,} pairs, held out in {groups}."
         )
 
+    def stored(self) -> dict[str, Any]:
+        """The held-out comparisons, which took most of the time and which the draws refer to."""
+        weighting, log_likelihood, held_out, usual = self._best
+        parts = {name: ([f"{name}_{axis}" for axis in range(3)], x) for name, x in held_out._asdict().items()}
+        return parts | {"usual": ("part", list(usual), {"weighting": weighting, "log_likelihood": log_likelihood})}
+
+    def restore(self, dataset: Any) -> None:
+        held_out, usual = Compared(*(dataset[name].to_numpy() for name in Compared._fields)), dataset["usual"]
+        self._best = _Trial(**usual.attrs, held_out=held_out, usual=Compared(*usual.to_numpy()))
+
     @cached_property
     def candidates(self) -> Compared:
         return self._best.held_out.against(self._best.usual)

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpyro.distributions as dist
@@ -18,6 +18,10 @@ from bayesembed.models.kernels.cross_domain.luck import TRUE_LUCKS
 from bayesembed.models.kernels.cross_domain.problem import SPACES, CrossDomainProblem
 from bayesembed.models.kernels.cross_domain.program import unknowns
 from bayesembed.models.kernels.cross_domain.weights import WEIGHTINGS
+
+
+class _Saved(NamedTuple):
+    dataset: Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,10 +72,14 @@ class CrossDomain(Model[CrossDomainFit]):
             require_scalar_prior(name, getattr(self, name), positive=name != "crowding")
 
     def bind(self, data: Any) -> CrossDomainProblem:
-        return CrossDomainProblem(self, data if isinstance(data, Pairs) else Pairs(data))
+        if not isinstance(data, _Saved):
+            return CrossDomainProblem(self, data if isinstance(data, Pairs) else Pairs(data))
+        problem = CrossDomainProblem(self, Pairs.from_dataset(data.dataset))
+        problem.space.restore(data.dataset)
+        return problem
 
-    def from_dataset(self, dataset: Any) -> Pairs:
-        return Pairs.from_dataset(dataset)
+    def from_dataset(self, dataset: Any) -> _Saved:
+        return _Saved(dataset)
 
     def simulate(self, like: Any, seed: int = 0) -> tuple[Pairs, Truth]:
         """Draw from the prior, and let each source of `like` pick a partner among its targets.

@@ -63,7 +63,7 @@ class CrossDomainProblem(Problem):
         return [self.data.describe(), *self.data.notes, self.space.describe()]
 
     def to_dataset(self) -> Any:
-        return self.data.to_dataset()
+        return self.data.to_dataset().assign(self.space.stored())
 
     def target(self) -> Target:
         space, places = self.space, chosen_places(self.space.groups, self.data.partners)
@@ -114,6 +114,11 @@ class CrossDomainProblem(Problem):
     def scores(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
         if (kind := kind or "match") not in _KINDS:
             raise ValueError(f"`kind` can be {' or '.join(map(repr, _KINDS))}, not {kind!r}.")
+        if kind == "closeness" and not self.has_exact_program:
+            raise ValueError(
+                "Under the linear kernel the error of the word vectors is part of a pair's luck, so closeness has no "
+                "interval of its own. Leave `kind` out: the mean match score is the closeness."
+            )
         if table.empty:
             return Scores(_KINDS[kind], lambda rows: np.empty((len(draws["temperature"]), 0)))
         sources, i = self.data.source.distinct(table["source"])

@@ -35,6 +35,13 @@ class Space(ABC):
             pd.Index([*bags.words, *[UNSEEN] * SPARE], tupleize_cols=False) for bags in (pairs.source, pairs.offered)
         ]
 
+    def stored(self) -> dict[str, Any]:
+        """What a saved fit keeps beside the pairs and the draws, as variables of a Dataset."""
+        return {}
+
+    def restore(self, dataset: Any) -> None:
+        return
+
     @abstractmethod
     def describe(self) -> str: ...
 

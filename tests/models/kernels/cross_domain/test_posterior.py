@@ -7,6 +7,7 @@ import pytest
 from scipy.special import softmax
 
 import bayesembed as be
+from bayesembed.posterior.problem import flatten
 
 
 def top_guesses(fit, blocks, crossed, within="source"):
@@ -22,11 +23,18 @@ def top_guesses(fit, blocks, crossed, within="source"):
 def test_p_top_k_is_the_predictive_chance(fit, translations, crossed):
     new = translations(6, seed=5, noise=0.9)
     table, temperature = crossed(new), fit._run.sites["temperature"][..., None, None]
-    closeness = fit.score_draws(table, kind="closeness").reshape(*temperature.shape[:2], 6, 6)
+    bags = fit.data.source.like(table["source"]), fit.data.offered.like(table["target"])
+    closeness = fit._problem.space.closeness(flatten(fit._run.sites), *bags)(np.arange(36), np.arange(36))
+    closeness = closeness.reshape(*temperature.shape[:2], 6, 6)
     chances = softmax(temperature * closeness, axis=-1).mean(axis=(0, 1))
     best = fit.rank_rows(table, within="source", k=1)
     np.testing.assert_allclose(best["p_top_k"], chances.max(axis=1), atol=4 * 0.5 / np.sqrt(temperature.size))
     np.testing.assert_allclose(np.exp(fit.log_predictive(new)), np.diag(chances))
+
+
+def test_closeness_is_refused_where_its_interval_would_leave_out_the_vectors_error(fit, translations):
+    with pytest.raises(ValueError, match="no interval of its own"):
+        fit.predict(translations(2), kind="closeness")
 
 
 def test_stated_chances_match_the_hit_rate_on_new_pairs(fit, translations, crossed):
