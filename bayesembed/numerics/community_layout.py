@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.spatial import KDTree
 
-Floats = NDArray[np.float64]
+from bayesembed.numerics.arrays import Floats
+
 Ints = NDArray[np.integer]
 Points = NDArray[np.complex128]
 

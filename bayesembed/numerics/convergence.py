@@ -6,10 +6,10 @@ The definitions are ArviZ's, from "Rank-normalization, folding, and localization
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import fft, special
 
-Floats = NDArray[np.float64]
+from bayesembed.numerics.arrays import Floats
 
 MIN_DRAWS = 4
 _BLOCK_CELLS = 2**15  # Small enough that a block's temporaries stay in the cache.

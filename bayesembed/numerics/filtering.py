@@ -15,8 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.compiling import inline, kernel, summing, uncounted
-from bayesembed.numerics.roots import Floats, fold
+from bayesembed.numerics.roots import fold
 
 _STEADY = 1e-13  # the relative change in a root below which it is no longer computed afresh
 _ROUNDING = 1e-14

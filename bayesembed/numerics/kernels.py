@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import gammaln
 
-Floats = NDArray[np.float64]
+from bayesembed.numerics.arrays import Floats
 
 _BLOCK_CELLS = 2**16  # which stay in the cache
 _LOWEST_EXPONENT = -60  # underflow would slow all later arithmetic

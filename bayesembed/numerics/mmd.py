@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from bayesembed.numerics.kernels import Floats, gaussian_kernel, row_blocks
+from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.kernels import gaussian_kernel, row_blocks
 
 Ints = NDArray[np.intp]
 

@@ -3,11 +3,9 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.compiling import summing
-
-Floats = NDArray[np.float64]
 
 _ROUNDING = 1e-14
 _SLACK = 1e-6  # a covariance that was computed in single precision is this far from a true one

@@ -8,9 +8,8 @@ a wobble that lasts for that step alone.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from bayesembed.numerics.arrays import Floats
 
 STILL = 1e-4  # the drift that stands for none
 

@@ -13,9 +13,10 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.plots import look
 from bayesembed.plots.marks import community_colors
-from bayesembed.plots.membership import Floats, Ints, Membership, draw_badge, write_wrapped_notes
+from bayesembed.plots.membership import Ints, Membership, draw_badge, write_wrapped_notes
 
 MAX_CELLS = 250  # Along each side. More would be finer than a screen shows, and lone ties would vanish.
 _STRIP, _STRIP_GAP = 17, 4  # In points, as are the next.

@@ -10,11 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.plots import look
-
-Floats = NDArray[np.float64]
 
 _HISTOGRAMS_PER_ROW, _DISTRIBUTIONS_PER_ROW = 4, 3
 _MAX_BARS = 20

@@ -13,12 +13,13 @@ from matplotlib.transforms import IdentityTransform
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.community_layout import Layout, lay_out_communities
 from bayesembed.plots import look
 from bayesembed.plots.embedding import MAX_LABELS, MAX_LINKS, choose_names, frame
 from bayesembed.plots.labels import place_labels
 from bayesembed.plots.marks import community_colors, sample
-from bayesembed.plots.membership import Floats, Ints, Membership, draw_badge, write_wrapped_notes
+from bayesembed.plots.membership import Ints, Membership, draw_badge, write_wrapped_notes
 
 DOUBTFUL_BELOW = 0.9
 MAX_PIES = 400

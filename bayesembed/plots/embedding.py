@@ -9,11 +9,11 @@ from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.plots import look
 from bayesembed.plots.labels import place_labels
 from bayesembed.plots.marks import Marks, sample
 
-Floats = NDArray[np.float64]
 Ints = NDArray[np.integer]
 
 MAX_REGIONS = 300

@@ -7,9 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 from numpy.typing import NDArray
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.plots import look
-
-Floats = NDArray[np.float64]
 
 _DIRECTIONS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)])
 _GAP = 1.5  # In points.

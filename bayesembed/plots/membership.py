@@ -11,10 +11,10 @@ from matplotlib.text import Annotation
 from numpy.typing import NDArray
 
 from bayesembed.data.wording import counted
+from bayesembed.numerics.arrays import Floats
 from bayesembed.plots import look
 from bayesembed.plots.marks import community_colors
 
-Floats = NDArray[np.float64]
 Ints = NDArray[np.integer]
 
 _COLUMNS = ("community", "probability", "runner_up", "runner_up_probability")

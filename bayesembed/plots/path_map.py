@@ -13,8 +13,9 @@ from matplotlib.text import Annotation
 from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.plots import look, timelines
-from bayesembed.plots.embedding import Floats, Ints, draw_ellipses, frame
+from bayesembed.plots.embedding import Ints, draw_ellipses, frame
 from bayesembed.plots.labels import place_labels
 from bayesembed.plots.marks import community_colors
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from scipy.optimize import isotonic_regression
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.plots import look
-from bayesembed.plots.embedding import Floats
 
 MAX_LINES = 14  # As many as there are colours.
 MAX_BANDS = 8

@@ -21,9 +21,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesembed.data.errors import require_count
+from bayesembed.numerics.arrays import Floats
 
 Ints = NDArray[np.integer]
-Floats = NDArray[np.float64]
 Scorer = Callable[[Ints], Floats]
 """Given row numbers, returns their scores with axes (draw, row)."""
 

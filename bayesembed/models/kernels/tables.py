@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from bayesembed.data.table import Table
 from bayesembed.inference.engine import Arrays
+from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior import ranking
 from bayesembed.posterior.fit import Fit
 from bayesembed.posterior.problem import Problem, Scores, flatten
 from bayesembed.posterior.ranking import Scorer
-
-Floats = NDArray[np.float64]
 
 _TYPICAL_ROWS, _TYPICAL_DRAWS = 64, 4
 

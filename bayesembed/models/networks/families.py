@@ -16,8 +16,7 @@ from scipy import special, stats
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.network import Network
-
-Floats = NDArray[np.float64]
+from bayesembed.numerics.arrays import Floats
 
 _ALLOWS: dict[str, Callable[[Floats], NDArray[np.bool_]]] = {
     "binary": lambda weights: weights == 1,

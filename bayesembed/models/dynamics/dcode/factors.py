@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from bayesembed.models.dynamics.dcode.program import Habits, Observed
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import kernel
-from bayesembed.numerics.walks import Belief, Factors, Floats
+from bayesembed.numerics.walks import Belief, Factors
 
 BLOCK_CELLS = 2**18  # of steps by entities by features, so that a block stays in the cache
 _SUMMED = 8
 _NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
-
-Singles = NDArray[np.float32]
 
 
 class Linearised(NamedTuple):

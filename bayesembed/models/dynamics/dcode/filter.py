@@ -13,7 +13,8 @@ from bayesembed.inference.engine import Arrays
 from bayesembed.models.dynamics.dcode.factors import BLOCK_CELLS, NODE_WEIGHTS, Span, activity_factors, activity_nodes
 from bayesembed.models.dynamics.dcode.program import FEATURE_SCALE, Design, Habits, Observed, habits
 from bayesembed.models.dynamics.dcode.scales import Likelihood, Logs, Scales, log_rising
-from bayesembed.numerics.walks import AnchoredSmoother, Belief, Factors, Floats, Smoother
+from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.walks import AnchoredSmoother, Belief, Factors, Smoother
 
 PARTS = ("entity", "feature", "activity")
 

@@ -9,7 +9,8 @@ from bayesembed.inference.engine import Arrays, Batch, Generator
 from bayesembed.models.dynamics.dcode.filter import PARTS, Iteration
 from bayesembed.models.dynamics.dcode.scales import Logs
 from bayesembed.models.dynamics.dcode.start import continued_state, fresh_state
-from bayesembed.numerics.walks import Factors, Floats, Smoother, Spread, Walk
+from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.walks import Factors, Smoother, Spread, Walk
 
 Paths = Mapping[str, tuple[Floats, Floats]]  # by part: the level and x, with draws along the last axis
 

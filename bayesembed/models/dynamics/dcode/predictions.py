@@ -21,7 +21,7 @@ from bayesembed.models.dynamics.dcode.program import Design, Observed
 from bayesembed.models.dynamics.dcode.scales import log_rising
 from bayesembed.models.dynamics.dcode.snapshots import Snapshot
 from bayesembed.models.dynamics.dcode.statistics import STATISTICS
-from bayesembed.numerics.walks import Floats
+from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.problem import Problem, Scores, Statistic
 from bayesembed.posterior.ranking import Scorer, blocks
 

@@ -10,7 +10,8 @@ from scipy.special import gammaln
 
 from bayesembed.inference.priors import log_density_of_log
 from bayesembed.models.dynamics.dcode.program import FEATURE_SCALE
-from bayesembed.numerics.walks import STILL, Floats, Spread, Walk
+from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.walks import STILL, Spread, Walk
 
 Logs = Mapping[str, float]
 

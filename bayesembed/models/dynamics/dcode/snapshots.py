@@ -14,10 +14,9 @@ from bayesembed.inference.engine import Arrays
 from bayesembed.models.dynamics.dcode.program import habits
 from bayesembed.models.dynamics.dcode.scales import log_rising
 from bayesembed.numerics import lanes
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import kernel
-from bayesembed.numerics.walks import Floats
 
-Singles = NDArray[np.float32]
 Ints = NDArray[np.integer]
 
 FURTHEST_AHEAD = 10_000

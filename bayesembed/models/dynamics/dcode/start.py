@@ -6,7 +6,7 @@ from scipy import sparse
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.dynamics.dcode.filter import PARTS, Iteration
 from bayesembed.models.dynamics.dcode.program import FEATURE_SCALE, Design, Observed
-from bayesembed.numerics.walks import Floats
+from bayesembed.numerics.arrays import Floats
 
 _POWER_STEPS = 6
 _FIRST_VARIANCE = 0.01

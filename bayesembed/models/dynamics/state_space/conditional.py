@@ -12,9 +12,10 @@ from bayesembed.data.time_steps import as_numbers
 from bayesembed.inference.engine import Generator
 from bayesembed.models.dynamics.state_space.equations import Equations
 from bayesembed.models.dynamics.state_space.parts import Values
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.extended_filter import relaxed
 from bayesembed.numerics.filtering import Breakdown, Filtered, System
-from bayesembed.numerics.roots import Floats, lower_root
+from bayesembed.numerics.roots import lower_root
 
 USUAL_ITERATIONS = 100
 # Of the largest move that a further linearisation proposes, in standard deviations of the state:

@@ -15,8 +15,8 @@ from numpyro.distributions import Distribution, biject_to
 from bayesembed.data.errors import DataError
 from bayesembed.inference.traced import fingerprint
 from bayesembed.models.dynamics.state_space.parts import Entries, Function, Values
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.extended_filter import Pass, extended_filter
-from bayesembed.numerics.roots import Floats
 
 EQUATIONS = ("transition", "observation")
 Part = Entries | Function

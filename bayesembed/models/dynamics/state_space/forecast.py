@@ -7,7 +7,7 @@ from bayesembed.data.errors import DataError
 from bayesembed.data.time_series import TimeSeries
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.dynamics.state_space.problem import StateSpaceProblem
-from bayesembed.numerics.roots import Floats
+from bayesembed.numerics.arrays import Floats
 
 _SIMULATIONS = 4000
 _MOST_CELLS = 2**25

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution, constraints
 
-from bayesembed.numerics.roots import Floats, lower_root
+from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.roots import lower_root
 
 INPUTS = ("dt", "time", "control")
 Values = dict[str, Any]  # by name, of the priors' sites or of one step's inputs

@@ -29,8 +29,8 @@ from bayesembed.models.base import draw_scalars
 from bayesembed.models.dynamics.state_space.conditional import USUAL_ITERATIONS, Conditional, Smoothed, inputs_of
 from bayesembed.models.dynamics.state_space.equations import Equations, program
 from bayesembed.models.dynamics.state_space.statistics import STATISTICS
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.filtering import bytes_needed
-from bayesembed.numerics.roots import Floats
 from bayesembed.posterior.problem import Problem, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
 

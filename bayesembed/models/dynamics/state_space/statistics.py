@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesembed.data.time_series import TimeSeries
-from bayesembed.numerics.roots import Floats
+from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.problem import Statistic
 
 _FEWEST = 4

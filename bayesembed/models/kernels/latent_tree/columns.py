@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from bayesembed.numerics.arrays import Floats
 
 MOST_LEVELS = 12
 _ROWS_PER_LEVEL = 3  # with fewer, a column has few values only because it has few rows

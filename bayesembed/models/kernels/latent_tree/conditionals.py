@@ -7,20 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.priors import log_prior_and_slope
-from bayesembed.models.kernels.latent_tree.messages import (
-    Hidden,
-    Parameters,
-    Singles,
-    draw_hidden,
-    lay_out,
-    new_workspace,
-)
+from bayesembed.models.kernels.latent_tree.messages import Hidden, Parameters, draw_hidden, lay_out, new_workspace
 from bayesembed.models.kernels.latent_tree.structure import Tree
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import kernel, subroutine, uncounted
 from bayesembed.numerics.scalars import log_rising, slice_sampler
 from bayesembed.numerics.triangles import factorise, invert
-
-Floats = NDArray[np.float64]
 
 SCALARS = ("concentration", "width", "tails")
 _CONCENTRATION, _WIDTH, _TAILS = range(3)

@@ -11,8 +11,9 @@ from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.tables import find_name
 from bayesembed.data.wording import listed
 from bayesembed.inference.engine import Arrays
-from bayesembed.models.kernels.latent_tree.problem import Floats, TreeProblem
+from bayesembed.models.kernels.latent_tree.problem import TreeProblem
 from bayesembed.models.kernels.tables import DensityFit
+from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior import ranking
 from bayesembed.posterior.problem import flatten
 

@@ -7,15 +7,13 @@ predicts them better than two do. The groups are then joined by Chow and Liu's t
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from bayesembed.models.kernels.latent_tree.messages import Singles
 from bayesembed.models.kernels.latent_tree.structure import Ints, Tree
 from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, log_densities
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.dependence import chain_order, dependence, spanning_tree
 
-Floats = NDArray[np.float64]
 SweepOf = Callable[[Tree, Singles], TreeSweep]
 
 _TRIAL_ROWS, _TRIAL_WARMUP, _TRIAL_DRAWS, _TRIAL_THIN = 1000, 100, 40, 3

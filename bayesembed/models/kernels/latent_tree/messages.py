@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from bayesembed.models.kernels.latent_tree.structure import Tree
 from bayesembed.numerics import lanes
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, kernel, subroutine, uncounted
 from bayesembed.numerics.lanes import WIDTH, full, load, store
 from bayesembed.numerics.triangles import factorise
-
-Singles = NDArray[np.float32]
 
 # Their product is far from the subnormal numbers, which are slow.
 LEAST_CHANCE, _LEAST_BELIEF = 1e-15, 1e-20

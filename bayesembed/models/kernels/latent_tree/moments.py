@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.engine import Arrays
-from bayesembed.models.kernels.latent_tree.columns import Columns, Floats
+from bayesembed.models.kernels.latent_tree.columns import Columns
 from bayesembed.models.kernels.latent_tree.structure import Tree
+from bayesembed.numerics.arrays import Floats
 
 
 def state_shares(tree: Tree, transition: NDArray[np.float32]) -> Floats:

@@ -9,9 +9,10 @@ from scipy.stats import invwishart
 
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.dirichlet import draw_dirichlet
-from bayesembed.models.kernels.latent_tree.conditionals import LEAST_FREEDOM, SPARE_FREEDOM, Floats
+from bayesembed.models.kernels.latent_tree.conditionals import LEAST_FREEDOM, SPARE_FREEDOM
 from bayesembed.models.kernels.latent_tree.messages import Parameters
 from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters
+from bayesembed.numerics.arrays import Floats
 
 
 def draw_prior(model: Any, sweep: TreeSweep, count: int, rng: Generator) -> Arrays:

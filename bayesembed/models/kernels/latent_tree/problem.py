@@ -23,10 +23,9 @@ from bayesembed.models.kernels.latent_tree.statistics import statistics
 from bayesembed.models.kernels.latent_tree.structure import Tree
 from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters, log_densities, part_of
 from bayesembed.models.kernels.tables import TableProblem
+from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.problem import Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
-
-Floats = NDArray[np.float64]
 
 MOST_SMOOTH_NODES, MOST_NUTS_CELLS = 30, 50_000  # for the engines that differentiate the program
 _SMOOTH_STATES = 6

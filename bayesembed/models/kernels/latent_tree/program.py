@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.dirichlet import log_dirichlet
 from bayesembed.models.kernels.latent_tree.conditionals import LEAST_FREEDOM, SPARE_FREEDOM
-from bayesembed.models.kernels.latent_tree.messages import LEAST_CHANCE, Parameters, Singles
+from bayesembed.models.kernels.latent_tree.messages import LEAST_CHANCE, Parameters
 from bayesembed.models.kernels.latent_tree.sweep import TreeSweep, blank_parameters
+from bayesembed.numerics.arrays import Singles
 
 
 class TreeProgram:

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.cluster.vq import vq
 
 from bayesembed.inference.engine import Arrays, Generator
-from bayesembed.models.kernels.latent_tree.conditionals import Floats, Hierarchy, Priors, sweep
-from bayesembed.models.kernels.latent_tree.messages import Hidden, Parameters, Singles, fill_log_densities
+from bayesembed.models.kernels.latent_tree.conditionals import Hierarchy, Priors, sweep
+from bayesembed.models.kernels.latent_tree.messages import Hidden, Parameters, fill_log_densities
 from bayesembed.models.kernels.latent_tree.structure import Tree
+from bayesembed.numerics.arrays import Floats, Singles
 
 _FIRST_WIDTH, _FIRST_FREEDOM = 0.3, 10.0
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.kernel_train import MOST_DENSE_ROWS
-from bayesembed.numerics.kernels import Floats, log_kernel_density
+from bayesembed.numerics.kernels import log_kernel_density
 
 _FLOOR_DF = 4
 _FARTHEST = 1e100  # bandwidths, whose squares do not overflow

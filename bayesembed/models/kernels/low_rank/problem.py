@@ -16,9 +16,10 @@ from bayesembed.models.kernels.distances import require_complete, require_modera
 from bayesembed.models.kernels.low_rank.estimate import Columns, log_floor, with_floor
 from bayesembed.models.kernels.low_rank.search import SEARCH_COLUMNS, Choice, Search
 from bayesembed.models.kernels.tables import TableProblem
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.dependence import chain_order, dependence
 from bayesembed.numerics.kernel_train import MOST_DENSE_ROWS, Train, fit_train, log_train_density
-from bayesembed.numerics.kernels import Floats, log_kernel_density
+from bayesembed.numerics.kernels import log_kernel_density
 from bayesembed.posterior.ranking import Scorer
 
 MOST_COLUMNS, MOST_ROWS, MOST_RANK = 100, 1_000_000, 256

@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesembed.models.kernels.low_rank.estimate import Columns, log_floor, with_floor
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.kernel_train import MOST_DENSE_ROWS, fit_train, log_train_density
-from bayesembed.numerics.kernels import Floats, log_kernel_density, scott_bandwidth
+from bayesembed.numerics.kernels import log_kernel_density, scott_bandwidth
 
 SEARCH_COLUMNS = ["bandwidth", "rank", "floor", "loss", "floor_rate"]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesembed.models.kernels.means.program import Atoms
-from bayesembed.numerics.kernels import Floats
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.mmd import group_means
 
 _MOST_GROUPS, _UNSEEN = 300, 50

@@ -15,7 +15,8 @@ from bayesembed.models.kernels.means.groups import Groups
 from bayesembed.models.kernels.means.program import Atoms, draw_weights, program
 from bayesembed.models.kernels.means.samples import Samples
 from bayesembed.models.kernels.means.scales import column_units, likeliest_scale
-from bayesembed.numerics.kernels import Floats, median_distance
+from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.kernels import median_distance
 from bayesembed.numerics.mmd import Outcome, group_gram, mmd_draws, permutation_test
 from bayesembed.posterior.problem import Problem, Scores, flatten
 

@@ -11,7 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from bayesembed.inference.engine import Generator
-from bayesembed.numerics.kernels import Floats
+from bayesembed.numerics.arrays import Floats
 
 
 class Atoms(NamedTuple):

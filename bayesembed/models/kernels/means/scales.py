@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bayesembed.numerics.kernels import Floats, median_distance
+from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.kernels import median_distance
 
 _ALIKE = 3  # the widest ratio of spreads at which columns keep their own units
 _LADDER = 2.0 ** np.arange(1, -7, -1 / 3)  # of multiples of the median distance

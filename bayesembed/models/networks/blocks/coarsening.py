@@ -3,9 +3,10 @@
 import numpy as np
 
 from bayesembed.models.networks.blocks.evidence import cell_priors, log_partition, merge_gain
-from bayesembed.models.networks.blocks.layout import Chain, Floats, Form, Graph, Ints, opposite
+from bayesembed.models.networks.blocks.layout import Chain, Form, Graph, Ints, opposite
 from bayesembed.models.networks.blocks.moves import Generator, linked_block
 from bayesembed.models.networks.blocks.tally import Tally, count
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.compiling import kernel, uncounted
 from bayesembed.numerics.scalars import below
 

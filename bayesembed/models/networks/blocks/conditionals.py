@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayesembed.inference.priors import log_prior_and_slope
 from bayesembed.models.networks.blocks.evidence import Priors, cell_of, cell_priors, cells_evidence, noise_evidence
@@ -24,11 +23,11 @@ from bayesembed.models.networks.blocks.layout import (
     roles_of,
 )
 from bayesembed.models.networks.blocks.tally import Tally, boost
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import inline, subroutine, uncounted
 from bayesembed.numerics.scalars import log_rising, slice_sampler
 
 Generator = np.random.Generator
-Singles = NDArray[np.float32]
 
 _DENSE = 0.3
 

@@ -4,13 +4,11 @@ import math
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
 from numpyro.distributions import Distribution
 from scipy.special import gammaln, logsumexp
 
 from bayesembed.models.networks.communities.problem import MOST_BLOCKS
-
-Floats = NDArray[np.float64]
+from bayesembed.numerics.arrays import Floats
 
 _NEGLIGIBLE = 40  # nats
 

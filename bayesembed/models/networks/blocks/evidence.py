@@ -15,7 +15,6 @@ from bayesembed.models.networks.blocks.layout import (
     WITHIN_TIES,
     WITHIN_WEIGHT,
     Chain,
-    Floats,
     Form,
     Graph,
     opposite,
@@ -23,6 +22,7 @@ from bayesembed.models.networks.blocks.layout import (
 )
 from bayesembed.models.networks.blocks.tally import SUM, TIES, Tally
 from bayesembed.numerics import lanes
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.compiling import borrowing, uncounted
 from bayesembed.numerics.scalars import log_rising
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.compiling import borrowing
 
 Ints = NDArray[np.int32]
-Floats = NDArray[np.float64]
 
 SCALARS = (
     "within_ties",

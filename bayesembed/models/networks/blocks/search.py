@@ -13,17 +13,9 @@ from scipy.cluster.vq import kmeans, vq
 
 from bayesembed.models.networks.blocks.coarsening import survey
 from bayesembed.models.networks.blocks.conditionals import Generator
-from bayesembed.models.networks.blocks.layout import (
-    EVENNESS,
-    STRENGTH_SCALE,
-    WEIGHT_NOISE,
-    Chain,
-    Floats,
-    Form,
-    Graph,
-    Ints,
-)
+from bayesembed.models.networks.blocks.layout import EVENNESS, STRENGTH_SCALE, WEIGHT_NOISE, Chain, Form, Graph, Ints
 from bayesembed.models.networks.blocks.sweep import Draw, Plan, sweep
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.modularity import tight_groups
 from bayesembed.numerics.spectral import bethe_directions, directions_of, similar_groups
 

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from bayesembed.models.networks.blocks.conditionals import (
     Generator,
     Parameters,
-    Singles,
     draw_parameters,
     impute_counts,
     loosen_rates,
@@ -17,9 +16,10 @@ from bayesembed.models.networks.blocks.conditionals import (
     update_weights,
 )
 from bayesembed.models.networks.blocks.evidence import cell_priors
-from bayesembed.models.networks.blocks.layout import Chain, Floats, Form, Graph, Ints
+from bayesembed.models.networks.blocks.layout import Chain, Form, Graph, Ints
 from bayesembed.models.networks.blocks.moves import merge_and_split, move_nodes
 from bayesembed.models.networks.blocks.tally import count
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import kernel, subroutine
 
 PASSES = 4  # over the nodes in each sweep, which then take about as long as all else

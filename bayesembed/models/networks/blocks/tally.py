@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesembed.models.networks.blocks.layout import EVENNESS, Chain, Floats, Graph, Ints, nodes_in, opposite, roles_of
+from bayesembed.models.networks.blocks.layout import EVENNESS, Chain, Graph, Ints, nodes_in, opposite, roles_of
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
 from bayesembed.numerics.lanes import WIDTH
 

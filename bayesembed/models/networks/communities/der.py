@@ -15,10 +15,11 @@ from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.models.base import Model
 from bayesembed.models.networks.communities.fit import CommunityFit
 from bayesembed.models.networks.communities.matching import Labels, Matching
-from bayesembed.models.networks.communities.pairs import Floats, roles_held
+from bayesembed.models.networks.communities.pairs import roles_held
 from bayesembed.models.networks.communities.problem import CommunityProblem, require_block_count
 from bayesembed.models.networks.families import Binary
 from bayesembed.models.networks.statistics import default_statistics
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.diffusion import diffusion_partition, memberships, overlapping_blocks
 from bayesembed.posterior.problem import Statistic
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Generator
+from bayesembed.numerics.arrays import Floats
 
-Floats = NDArray[np.float64]
 Pairs = NDArray[np.int64]
 
 

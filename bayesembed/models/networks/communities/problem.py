@@ -14,9 +14,10 @@ from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Engine, Generator
 from bayesembed.models.networks import queries
 from bayesembed.models.networks.communities.matching import Labels, Matching, match_blocks
-from bayesembed.models.networks.communities.pairs import Floats, Pairs, draw_ties, tie_rates, weight_locations
+from bayesembed.models.networks.communities.pairs import Pairs, draw_ties, tie_rates, weight_locations
 from bayesembed.models.networks.families import Binary, Family, require_possible
 from bayesembed.models.networks.statistics import default_statistics
+from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
 

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesembed.inference.priors import log_prior_and_slope
-from bayesembed.models.networks.latent_space.gradient import Blocks, Doubles, Unknowns, add_log_likelihood
+from bayesembed.models.networks.latent_space.gradient import Blocks, Unknowns, add_log_likelihood
 from bayesembed.models.networks.latent_space.layout import INTERCEPT, N_SCALARS, Layout, dim_of, scale_of, width_of
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.compiling import inline, kernel
 
 
@@ -23,7 +24,7 @@ class Inputs(NamedTuple):
 
 
 @inline
-def _units(layout: Layout, scalars: Doubles, column: int) -> tuple[float, float]:
+def _units(layout: Layout, scalars: Floats, column: int) -> tuple[float, float]:
     """The units of a column's mean and of the departures from it."""
     scale = layout.shares[column] * math.exp(scalars[scale_of(layout, column)])
     information = layout.information / (dim_of(layout) if column < dim_of(layout) else 1)
@@ -36,13 +37,13 @@ def _times_in_affinity(layout: Layout, column: int) -> int:
 
 
 @inline
-def _part(layout: Layout, vector: Doubles, column: int) -> Doubles:
+def _part(layout: Layout, vector: Floats, column: int) -> Floats:
     start = len(layout.slots) + column * layout.n_nodes
     return vector[start : start + layout.n_nodes]
 
 
 @kernel
-def unpack(layout: Layout, position: Doubles) -> Unknowns:
+def unpack(layout: Layout, position: Floats) -> Unknowns:
     scalars, nodes = np.zeros(N_SCALARS), np.zeros((layout.n_nodes, dim_of(layout) + 2), np.float32)
     for entry, slot in enumerate(layout.slots):
         scalars[slot] = position[entry]
@@ -56,7 +57,7 @@ def unpack(layout: Layout, position: Doubles) -> Unknowns:
 
 
 @kernel
-def pack(layout: Layout, at: Unknowns) -> Doubles:
+def pack(layout: Layout, at: Unknowns) -> Floats:
     position = np.empty(len(layout.slots) + layout.n_nodes * width_of(layout))
     for entry, slot in enumerate(layout.slots):
         position[entry] = at.scalars[slot]
@@ -70,7 +71,7 @@ def pack(layout: Layout, at: Unknowns) -> Doubles:
 
 
 @kernel
-def log_density(position: Doubles, gradient: Doubles, inputs: Inputs) -> float:
+def log_density(position: Floats, gradient: Floats, inputs: Inputs) -> float:
     """Return the log posterior, up to a constant, and write its gradient."""
     layout, n, at = inputs.layout, inputs.layout.n_nodes, unpack(inputs.layout, position)
     slopes = Unknowns(np.zeros(N_SCALARS), np.zeros(at.nodes.shape, np.float32))

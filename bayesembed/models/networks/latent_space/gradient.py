@@ -22,6 +22,7 @@ from bayesembed.models.networks.latent_space.layout import (
     dim_of,
 )
 from bayesembed.models.networks.latent_space.weights import count_normaliser, weight_term
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import subroutine
 from bayesembed.numerics.lanes import (
     WIDTH,
@@ -37,9 +38,6 @@ from bayesembed.numerics.lanes import (
     total,
 )
 
-Singles = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-
 
 class Blocks(NamedTuple):
     members: NDArray[np.int64]  # block, place
@@ -53,7 +51,7 @@ class Blocks(NamedTuple):
 class Unknowns(NamedTuple):
     """Values of the unknowns, or the slopes of the log density by them."""
 
-    scalars: Doubles
+    scalars: Floats
     nodes: Singles
 
 

@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.engine import Arrays, Generator
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import kernel
 from bayesembed.numerics.lanes import WIDTH, exp, full, if_positive, lane, load, sqrt, total, uniform
-
-Singles = NDArray[np.float32]
 
 
 def _effects(draws: Arrays) -> tuple[Singles, Singles]:

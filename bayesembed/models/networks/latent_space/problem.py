@@ -32,14 +32,13 @@ from bayesembed.models.networks.queries import (
 )
 from bayesembed.models.networks.statistics import default_statistics
 from bayesembed.numerics.alignment import align_positions
+from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
 
 GIBBS_UP_TO = 150  # nodes, for engine="auto"
 NUTS_UP_TO = 600
 MOST_NODES = {"gibbs": 1000, "nuts": 10_000, "svi": 1_000_000}
-
-Floats = NDArray[np.float64]
 
 
 class LatentSpaceProblem(Problem):

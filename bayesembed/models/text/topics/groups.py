@@ -14,12 +14,12 @@ from bayesembed.models.text.topics.tokens import (
     SUMS,
     TOTAL,
     Counts,
-    Singles,
     Texts,
     pick,
     shift,
     width_of,
 )
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing
 from bayesembed.numerics.lanes import WIDTH, full, if_positive, load, maximum, store, total
 

@@ -3,11 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import kernel, subroutine
 from bayesembed.numerics.lanes import WIDTH, add, full, load, maximum, store, total
-
-Singles = NDArray[np.float32]
-Doubles = NDArray[np.float64]
 
 _ROUNDS, _SWEEPS, _PARTICLES = 10, 20, 16
 
@@ -54,7 +52,7 @@ def expected_shares(
 
 
 @subroutine
-def _weight(fits: Singles, counts: Doubles, prior: float) -> float:
+def _weight(fits: Singles, counts: Floats, prior: float) -> float:
     weight = 0.0
     for topic in range(len(counts)):
         weight += fits[topic] * (counts[topic] + prior)
@@ -62,7 +60,7 @@ def _weight(fits: Singles, counts: Doubles, prior: float) -> float:
 
 
 @subroutine
-def _place(fits: Singles, counts: Doubles, prior: float, rng: np.random.Generator) -> int:
+def _place(fits: Singles, counts: Floats, prior: float, rng: np.random.Generator) -> int:
     """Draw a token's topic and count it."""
     left = rng.random() * _weight(fits, counts, prior)
     for topic in range(len(counts)):
@@ -74,7 +72,7 @@ def _place(fits: Singles, counts: Doubles, prior: float, rng: np.random.Generato
 
 
 @kernel
-def draw_counts(fits: Singles, concentrations: Doubles, rng: np.random.Generator) -> Doubles:
+def draw_counts(fits: Singles, concentrations: Floats, rng: np.random.Generator) -> Floats:
     """One text's tokens in each topic, by draw, given each token's chance by draw, token and topic."""
     n_draws, length, n_topics = fits.shape
     counts, topics = np.zeros((n_draws, n_topics)), np.empty(length, np.int64)
@@ -88,7 +86,7 @@ def draw_counts(fits: Singles, concentrations: Doubles, rng: np.random.Generator
 
 
 @kernel
-def weigh_text(fits: Singles, concentrations: Doubles, rng: np.random.Generator) -> tuple[Doubles, Doubles]:
+def weigh_text(fits: Singles, concentrations: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """By draw, the log of an unbiased estimate of a text's probability, and counts of which that is the weight.
 
     A particle filter places the tokens one by one.

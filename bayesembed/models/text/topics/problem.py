@@ -19,10 +19,9 @@ from bayesembed.models.text.topics.matching import match_topics
 from bayesembed.models.text.topics.program import text_of_token
 from bayesembed.models.text.topics.sweep import as_chances, draw_categories
 from bayesembed.models.text.topics.tokens import MOST_TOKENS, lay_out_texts
+from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.problem import Problem, flatten
 from bayesembed.posterior.ranking import blocks
-
-Floats = NDArray[np.float64]
 
 CONCENTRATIONS = ("topic_concentration", "word_concentration")
 DRAW_MEMORY = 2**29

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.data.corpus import Corpus
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, kernel
 from bayesembed.numerics.lanes import (
     WIDTH,
@@ -26,8 +27,6 @@ from bayesembed.numerics.lanes import (
     uniform,
     zeros,
 )
-
-Singles = NDArray[np.float32]
 
 MOST_TOKENS = 2**24
 NO_WORD = -1

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from bayesembed.inference.engine import Arrays
-from bayesembed.models.text.tpme.layout import Ints, Rows, Singles
+from bayesembed.models.text.tpme.layout import Ints, Rows
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import kernel
 from bayesembed.numerics.lanes import WIDTH, exp, full, load, padded, sqrt, store, total
 

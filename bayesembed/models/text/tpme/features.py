@@ -9,8 +9,7 @@ from scipy import sparse
 
 from bayesembed.data.corpus import Corpus
 from bayesembed.data.messages import Messages
-
-Singles = NDArray[np.float32]
+from bayesembed.numerics.arrays import Singles
 
 
 class WordFeatures:

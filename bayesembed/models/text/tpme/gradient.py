@@ -17,7 +17,6 @@ from bayesembed.models.text.tpme.layout import (
     WORD,
     Layout,
     Rows,
-    Singles,
 )
 from bayesembed.models.text.tpme.odds import (
     Unknowns,
@@ -28,6 +27,7 @@ from bayesembed.models.text.tpme.odds import (
     joint_odds,
     mark_recipients,
 )
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import kernel, subroutine
 from bayesembed.numerics.lanes import WIDTH, add, aligned, clear, full, if_positive, load, log, magnitude, store, total
 

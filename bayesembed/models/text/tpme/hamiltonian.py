@@ -9,23 +9,21 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayesembed.inference.priors import log_prior_and_slope
 from bayesembed.models.text.tpme.gradient import log_likelihood
-from bayesembed.models.text.tpme.layout import KINDS, Layout, Rows, Singles
+from bayesembed.models.text.tpme.layout import KINDS, Layout, Rows
 from bayesembed.models.text.tpme.odds import Unknowns, add_echoes
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import kernel, subroutine
 from bayesembed.numerics.lanes import WIDTH, full, inverse_sqrt, load, log, normal, store, total
-
-Doubles = NDArray[np.float64]
 
 _N_KINDS = len(KINDS)
 _NUDGE = 0.1
 
 
 class Workspace(NamedTuple):
-    priors: Doubles  # a table for each scalar
+    priors: Floats  # a table for each scalar
     information: Singles  # roughly the precision that the data give to each effect
     standard: Singles  # the effects in their units
     momentum: Singles
@@ -34,7 +32,7 @@ class Workspace(NamedTuple):
 
 
 @kernel
-def place(layout: Layout, work: Workspace, scalars: Doubles, effects: Singles) -> None:
+def place(layout: Layout, work: Workspace, scalars: Floats, effects: Singles) -> None:
     """Set `work.at` to a chain's state."""
     work.at.scalars[:] = scalars
     for row in range(len(effects)):
@@ -89,7 +87,7 @@ def _kick(layout: Layout, shares: Rows, work: Workspace, time: float, turn: floa
 
 
 @kernel
-def curvature(layout: Layout, shares: Rows, work: Workspace, scalars: Doubles, effects: Singles) -> Doubles:
+def curvature(layout: Layout, shares: Rows, work: Workspace, scalars: Floats, effects: Singles) -> Floats:
     """Minus the second derivatives of the log density by the scalars, with the effects fixed in their units."""
     work.at.scalars[:] = scalars
     _rescale(layout, work, effects, work.standard, True)
@@ -108,9 +106,9 @@ def move(
     layout: Layout,
     shares: Rows,
     work: Workspace,
-    scalars: Doubles,
+    scalars: Floats,
     effects: Singles,
-    units: Doubles,
+    units: Floats,
     step: float,
     steps: int,
     rng: np.random.Generator,
@@ -145,7 +143,7 @@ def stretch(
     layout: Layout,
     shares: Rows,
     work: Workspace,
-    scalars: Doubles,
+    scalars: Floats,
     effects: Singles,
     by: float,
     rng: np.random.Generator,

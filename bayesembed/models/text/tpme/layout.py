@@ -12,6 +12,7 @@ from scipy import sparse
 
 from bayesembed.data.messages import Messages
 from bayesembed.models.text.tpme.features import WordFeatures
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.lanes import padded, zeros
 
 KINDS = ("intercept", "position", "receiver", "sender", "popularity", "bond", "dyad", "word")
@@ -23,7 +24,6 @@ SCALARS = (*(f"{kind}_scale" for kind in KINDS), "level", "used_word_effect", "o
 MOST_WORD_EFFECTS = 2**20
 SMOOTHING = 1e-12  # added to squared distances, so that their roots have a gradient everywhere
 
-Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from bayesembed.data.messages import Messages
 from bayesembed.models.text.tpme.features import WordFeatures
-from bayesembed.models.text.tpme.hamiltonian import Doubles
-from bayesembed.models.text.tpme.layout import POSITION, RECEIVER, SCALARS, Layout, Rows, Singles, rows_of
+from bayesembed.models.text.tpme.layout import POSITION, RECEIVER, SCALARS, Layout, Rows, rows_of
 from bayesembed.models.text.tpme.odds import has
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import kernel
 from bayesembed.numerics.lanes import padded, zeros
 
@@ -51,12 +51,12 @@ def inform(layout: Layout, shares: Rows, information: Singles) -> None:
                 information[layout.blocks[RECEIVER] + topic, person] = received[topic, person]
 
 
-def as_masses(curvature: Doubles) -> Doubles:
+def as_masses(curvature: Floats) -> Floats:
     """The nearest thing to a measured curvature that is a safe mass matrix."""
     sizes, directions = np.linalg.eigh((curvature + curvature.T) / 2)
     return directions * abs(sizes) @ directions.T + _LEAST_MASSES
 
 
-def as_units(masses: Doubles) -> Doubles:
+def as_units(masses: Floats) -> Floats:
     """A direction in each column, as long as one standard deviation."""
     return np.linalg.cholesky(np.linalg.inv(masses))

@@ -18,8 +18,8 @@ from bayesembed.models.text.tpme.layout import (
     USED,
     WORD,
     Layout,
-    Singles,
 )
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, subroutine
 from bayesembed.numerics.lanes import WIDTH, Lanes, exp, full, if_positive, load, maximum, minimum, sqrt, store
 

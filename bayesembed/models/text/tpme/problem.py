@@ -18,16 +18,17 @@ from bayesembed.data.wording import counted
 from bayesembed.inference.engine import Arrays, Generator, Target
 from bayesembed.inference.priors import tabulate
 from bayesembed.models.text.topics.new_texts import expected_shares, weigh_text
-from bayesembed.models.text.topics.problem import DRAW_MEMORY, Floats, TopicProblem
+from bayesembed.models.text.topics.problem import DRAW_MEMORY, TopicProblem
 from bayesembed.models.text.topics.sweep import as_chances, draw_categories
 from bayesembed.models.text.tpme.chances import WORD_STEP, Drafts, Draw, chances, in_steps, take
 from bayesembed.models.text.tpme.features import WordFeatures
-from bayesembed.models.text.tpme.layout import Ints, Rows, Singles, block_sizes, lay_out
+from bayesembed.models.text.tpme.layout import Ints, Rows, block_sizes, lay_out
 from bayesembed.models.text.tpme.metric import shared_information
 from bayesembed.models.text.tpme.program import program
 from bayesembed.models.text.tpme.statistics import default_statistics
 from bayesembed.models.text.tpme.sweep import TPMESweep
 from bayesembed.numerics.alignment import align_positions
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.lanes import padded, zeros
 from bayesembed.posterior.problem import Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer, blocks

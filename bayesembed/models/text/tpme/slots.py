@@ -9,8 +9,9 @@ import numpy as np
 
 from bayesembed.models.text.topics.groups import resample_group
 from bayesembed.models.text.topics.tokens import Counts, Texts, begin_sweep, resample_text, width_of
-from bayesembed.models.text.tpme.layout import Layout, Singles
+from bayesembed.models.text.tpme.layout import Layout
 from bayesembed.models.text.tpme.odds import Unknowns, fill_topic_odds, fill_word_odds, joint_odds, mark_recipients
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, kernel
 from bayesembed.numerics.lanes import WIDTH, aligned, full, load, maximum, minimum, store, uniform
 

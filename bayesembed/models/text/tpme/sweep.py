@@ -11,11 +11,12 @@ from bayesembed.models.text.topics.sweep import Step, TopicSweep
 from bayesembed.models.text.topics.tokens import Counts, resample_texts
 from bayesembed.models.text.tpme.chances import in_steps
 from bayesembed.models.text.tpme.gradient import topic_shares
-from bayesembed.models.text.tpme.hamiltonian import Doubles, Workspace, curvature, move, place, stretch
-from bayesembed.models.text.tpme.layout import KINDS, LEVEL, OWNED, SCALARS, USED, Layout, Singles, rows_of
+from bayesembed.models.text.tpme.hamiltonian import Workspace, curvature, move, place, stretch
+from bayesembed.models.text.tpme.layout import KINDS, LEVEL, OWNED, SCALARS, USED, Layout, rows_of
 from bayesembed.models.text.tpme.metric import as_masses, as_units, inform
 from bayesembed.models.text.tpme.odds import Unknowns
 from bayesembed.models.text.tpme.slots import resample_with_slots
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.lanes import zeros
 
 _WORDS_ALONE = 30  # sweeps at the start in which topics form without the recipients
@@ -26,7 +27,7 @@ _TARGET_ACCEPTANCE = 0.7
 @dataclass
 class TPMESweep(TopicSweep):
     layout: Layout
-    scalar_priors: Doubles
+    scalar_priors: Floats
     information: Singles
     steps: int  # of a Hamiltonian move
 
