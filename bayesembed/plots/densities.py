@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesembed.plots import look
 
@@ -30,7 +30,6 @@ def plot_marginals(columns: pd.DataFrame, curves: Sequence[pd.DataFrame], label:
         draw(ax, values.dropna().to_numpy(), curve.reindex(columns=["mean", "lower", "upper"]))
         ax.set_title(look.shorten(name), loc="left", pad=4, **look.text_style())
         look.style_axes(ax, ("bottom",))
-        ax.set_yticks([])
     key = [Patch(color=look.GREY, alpha=0.6), Line2D([], [], color=look.BLUE)], ["all rows", label]
     legend = figure.legend(*key, loc="outside upper right", ncols=2, frameon=False)
     for text in legend.get_texts():
@@ -39,7 +38,7 @@ def plot_marginals(columns: pd.DataFrame, curves: Sequence[pd.DataFrame], label:
 
 
 def _draw_density(ax: Axes, values: np.ndarray, curve: pd.DataFrame) -> None:
-    low, high = min(curve.index[0], np.quantile(values, 0.01)), max(curve.index[-1], np.quantile(values, 0.99))
+    low, high = min(curve.index[0], np.quantile(values, 0.05)), max(curve.index[-1], np.quantile(values, 0.95))
     width, gaps = (high - low) / _BINS, np.diff(np.unique(values))
     step = np.median(gaps) if len(gaps) else width
     # Each bar covers equally many of a rounded column's values, or the histogram would grow a comb.
@@ -48,7 +47,7 @@ def _draw_density(ax: Axes, values: np.ndarray, curve: pd.DataFrame) -> None:
     ax.stairs(np.histogram(values, edges)[0] / len(values) / width, edges, fill=True, color=look.GREY, alpha=0.6)
     ax.fill_between(curve.index, curve["lower"], curve["upper"], color=look.BLUE, alpha=0.25, linewidth=0)
     ax.plot(curve.index, curve["mean"], color=look.BLUE, lw=1.4)
-    ax.set_ylim(bottom=0)
+    ax.set(ylim=(0, None), yticks=[])
     ax.xaxis.set_major_locator(MaxNLocator(4))
 
 
@@ -58,3 +57,5 @@ def _draw_levels(ax: Axes, values: np.ndarray, curve: pd.DataFrame) -> None:
     ax.vlines(places, curve["lower"], curve["upper"], color=look.BLUE, lw=1.4)
     ax.plot(places, curve["mean"], "o", color=look.BLUE, markersize=3.5)
     ax.set_xticks(places, [f"{level:.3g}" for level in curve.index])
+    ax.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))

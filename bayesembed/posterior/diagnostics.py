@@ -160,7 +160,7 @@ def _chain_problem(names: str, disagreeing: NDArray[Any], run: Run) -> str:
         return (
             f"The chains have settled in different modes, and disagree on {names}. Intervals span the modes that were "
             "found, but not in the right proportions, and a few more draws will not mend that. Use more chains, or a "
-            "model with more room, if it has a setting such as dimensions or topics."
+            "model with more room, if it has a setting such as dimensions, topics or states."
         )
     return f"The chains are still drifting in {names}. Go on with {more}, or fit again with a longer warm-up."
 

@@ -5,13 +5,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.arrays import Floats, Singles
 
 MOST_LEVELS = 12
 _ROWS_PER_LEVEL = 3  # with fewer, a column has few values only because it has few rows
 _FINEST = 1e-4  # of a column's spread: the least blur, which keeps exactly collinear columns from being singular
 _FARTHEST = 1e9  # standard deviations, whose squares single precision can hold
 _ON_GRID = 0.9
+_PILE = 5  # times as common as the next value, and blurred so many times less
 
 
 class Columns(NamedTuple):
@@ -19,65 +20,78 @@ class Columns(NamedTuple):
 
     centre: Floats
     scale: Floats
+    least: Floats
     step: Floats  # to which a continuous column was rounded, or 0
     blur: Floats  # the width of the uniform noise that undoes the rounding
-    floor: Floats  # 0 for a continuous column without negative values, and else minus infinity
+    pile: Floats  # a value far more common than any other of a continuous column, such as 0 for none, or NaN
     level_values: Floats  # by column, filled up with NaN
     novelty: Floats  # the chance that a discrete column takes a value that it never had
 
     @classmethod
     def of(cls, values: Floats) -> Self:
-        described = zip(*(_describe(column[~np.isnan(column)]) for column in values.T), strict=True)
-        return cls(*map(np.array, described))
+        described = [_describe(column[~np.isnan(column)]) for column in values.T]
+        return cls(*(np.array([each[field] for each in described]) for field in cls._fields))
 
     @property
     def n_levels(self) -> NDArray[np.int64]:
         return np.count_nonzero(~np.isnan(self.level_values), axis=1)
 
-    def encode(self, values: Floats) -> tuple[NDArray[np.float32], Floats]:
+    def encode(self, values: Floats) -> tuple[Singles, Floats]:
         """The codes, and what each row's log density gains from codes to values.
 
-        A value that is no level of its column is coded as missing. Its density is Cauchy's, so that a far one counts
-        as more unusual than a near one.
+        A value that is no level of its column is coded as the nearest one. It strays from that by Cauchy's law, so
+        that a far one counts as more unusual than a near one.
         """
-        with np.errstate(over="ignore"):
-            codes = ((values - self.centre) / self.scale).clip(-_FARTHEST, _FARTHEST)
-        gains = np.where(np.isnan(values), 0, -np.log(self.scale))
+        codes, gains = self._standard(values - self.centre, slice(None)), np.tile(-np.log(self.scale), (len(values), 1))
         for column in np.flatnonzero(self.n_levels):
-            matches = np.isclose(values[:, [column]], self.level_values[column], rtol=0, atol=1e-6 * self.scale[column])
-            known, novelty = matches.any(axis=1), self.novelty[column]
-            novel = gains[:, column] + np.log(novelty / np.pi) - np.log1p(codes[:, column] ** 2)
-            gains[:, column] = np.where(known, np.log1p(-novelty), np.nan_to_num(novel))
-            codes[:, column] = np.where(known, matches.argmax(axis=1), np.nan)
-        return codes.astype(np.float32, order="C"), gains.sum(axis=1)
+            cells, levels = values[:, column], self.level_values[column, : self.n_levels[column]]
+            nearest, novelty = np.searchsorted((levels[1:] + levels[:-1]) / 2, cells), self.novelty[column]
+            stray = np.log(novelty / np.pi) - np.log1p(self._standard(cells - levels[nearest], column) ** 2)
+            is_level = np.isclose(cells, levels[nearest], rtol=1e-7, atol=0)
+            gains[:, column] = np.where(is_level, np.log1p(-novelty), gains[:, column] + stray)
+            codes[:, column] = np.where(np.isnan(cells), np.nan, nearest)
+        return codes.astype(np.float32, order="C"), gains.sum(axis=1, where=~np.isnan(values))
 
-    def blurred(self, values: Floats) -> NDArray[np.float32]:
+    def blurred(self, values: Floats) -> Singles:
         """The codes to fit. Unblurred, every repeated value would draw a spike of unbounded density."""
-        return self.encode(values + self.blur * np.random.default_rng(0).uniform(-0.5, 0.5, values.shape))[0]
+        widths = np.where(values == self.pile, self.blur / _PILE, self.blur)
+        return self.encode(values + widths * np.random.default_rng(0).uniform(-0.5, 0.5, values.shape))[0]
 
-    def decode(self, codes: NDArray[np.float32], columns: NDArray[np.intp]) -> Floats:
+    def decode(self, codes: Singles, columns: NDArray[np.intp]) -> Floats:
         """Values as they would be recorded. `columns` says where each place along the last axis comes from."""
-        values, step = codes * self.scale[columns], self.step[columns]
-        rounded, discrete = step > 0, self.n_levels[columns] > 0
+        centre, scale, least, step, blur, pile, *_ = (part[columns] for part in self)
+        values, rounded, discrete = codes * scale, step > 0, self.n_levels[columns] > 0
         values[..., rounded] = np.round(values[..., rounded] / step[rounded]) * step[rounded]
-        values = np.maximum(values + self.centre[columns], self.floor[columns])
+        values += centre
+        values = np.where(np.abs(values - pile) < blur / 2, pile, values)
+        values = np.where((values < 0) & (least >= 0), -values * (least > 0), values)
         values[..., discrete] = self.level_values[columns[discrete], codes[..., discrete].astype(int)]
         return values
 
+    def _standard(self, offsets: Floats, columns: slice | np.intp) -> Floats:
+        with np.errstate(over="ignore"):
+            return (offsets / self.scale[columns]).clip(-_FARTHEST, _FARTHEST)
 
-def _describe(values: Floats) -> tuple[float, float, float, float, float, Floats, float]:
+
+def _describe(values: Floats) -> dict[str, float | Floats]:
     distinct, counts = np.unique_counts(values)
     low, centre, high = np.quantile(values, [0.25, 0.5, 0.75], method="lower")
     reach = np.abs(values - centre).max()
     scale = reach * np.std((values - centre) / reach) if reach else abs(centre) or 1.0
     levels = np.full(MOST_LEVELS, np.nan)
+    column = {"centre": centre, "scale": scale, "least": distinct[0], "level_values": levels}
     if len(distinct) <= min(MOST_LEVELS, max(len(values) / _ROWS_PER_LEVEL, 1)):
         levels[: len(distinct)] = distinct
-        return centre, scale, 0.0, 0.0, -np.inf, levels, 1 / (len(values) + 2)
+        return column | {"step": 0.0, "blur": 0.0, "pile": np.nan, "novelty": 1 / (len(values) + 2)}
 
-    gaps = np.r_[np.inf, np.diff(distinct), np.inf]
-    usual_gap = np.quantile(np.repeat(np.minimum(gaps[:-1], gaps[1:]), counts), 0.25, method="lower")
+    # The commonest value counts no more than the next, or its distance from the rest would pass for the rounding.
+    gaps, weights = np.r_[np.inf, np.diff(distinct), np.inf], np.minimum(counts, np.sort(counts)[-2])
+    usual_gap = np.quantile(np.repeat(np.minimum(gaps[:-1], gaps[1:]), weights), 0.25, method="lower")
     step = float(f"{usual_gap:.9g}")  # without the error of the subtraction
-    is_rounded = np.mean(np.abs(((values - centre) / step + 0.5) % 1 - 0.5) < 0.01) > _ON_GRID and len(distinct) > 2
-    blur = max(step if counts.max() > 1 else 0.0, _FINEST * min(high - low or scale, scale))
-    return centre, scale, step if is_rounded else 0.0, blur, 0.0 if distinct[0] >= 0 else -np.inf, levels, 0.0
+    on_grid = np.abs(((distinct - centre) / step + 0.5) % 1 - 0.5) < 0.01
+    return column | {
+        "step": step if len(distinct) > 2 and np.average(on_grid, weights=weights) > _ON_GRID else 0.0,
+        "blur": max(step if counts.max() > 1 else 0.0, _FINEST * min(high - low or scale, scale)),
+        "pile": distinct[counts.argmax()] if counts.max() >= _PILE * weights.max() else np.nan,
+        "novelty": 0.0,
+    }

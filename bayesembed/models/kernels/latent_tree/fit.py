@@ -1,7 +1,6 @@
 """A fitted latent tree's own verbs."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
 Given: TypeAlias = Mapping[Hashable, float] | pd.Series | None
 
 _COMPLETIONS = 2000
+_FENCE = 2  # widths of a central interval, beyond its ends
 _CURVE_POINTS, _CURVE_DRAWS = 150, 400
 
 
@@ -50,14 +50,13 @@ class TreeFit(DensityFit):
         So `fit.impute()["mean"]` is the table with its gaps filled. The interval is that of the missing value itself.
         """
         rows, rng = self.data if table is None else self.data.aligned(table), np.random.default_rng(seed)
-        ranking.tail_mass(prob)
+        tail, usual = ranking.tail_mass(prob), np.nanquantile(self.data.values, [0.01, 0.99], axis=0, method="nearest")
         draws, values, gaps = flatten(self._run.sites), rows.values, np.isnan(rows.values)
         parts = {name: values.copy() for name in (*ranking.SCORE_COLUMNS, "median")} | {"sd": np.zeros_like(values)}
         for block in ranking.blocks(np.flatnonzero(gaps.any(axis=1)), _COMPLETIONS * values.shape[1] // 4):
             filled = self._problem.draw_gaps(draws, _evenly_among(draws), values[block], rng)
-            summary = ranking.summarise(partial(np.take, filled, axis=1), filled.shape[1], _COMPLETIONS, prob)
-            summary["median"] = np.quantile(filled, 0.5, axis=0, method="lower")
             row, column = np.nonzero(gaps[block])
+            summary = _summary(filled, usual[:, column], tail)
             for name, part in parts.items():
                 part[block[row], column] = summary[name]
         return pd.concat({name: pd.DataFrame(part, rows.index, rows.names) for name, part in parts.items()}, axis=1)
@@ -81,7 +80,7 @@ class TreeFit(DensityFit):
     def conditional(self, column: Hashable, given: Given = None, at: Any = None, prob: float = 0.9) -> pd.DataFrame:
         """The density of one column `given` some others, with its interval. For a discrete column, its levels' chances.
 
-        It is indexed by the values `at`, which by default span nearly all of the distribution.
+        It is indexed by the values `at`, which by default span all but the far tails.
         """
         place, row = self._place(column), self._row(given)
         if not np.isnan(row[0, place]):
@@ -144,7 +143,9 @@ class TreeFit(DensityFit):
         if count := columns.n_levels[place]:
             return columns.level_values[place, :count]
         values = self._problem.complete(draws, _evenly_among(draws), row, np.random.default_rng(0))[:, 0, place]
-        low, high = np.quantile(values, [0.002, 0.998])
+        low, first, last, high = np.quantile(values, [0.002, 0.1, 0.9, 0.998])
+        if reach := _FENCE * (last - first):  # or a long tail would leave the bulk a few points
+            low, high = max(low, first - reach), min(high, last + reach)
         margin = (high - low) / 20 + columns.blur[place]
         return np.linspace(low - margin, high + margin, _CURVE_POINTS)
 
@@ -152,3 +153,12 @@ class TreeFit(DensityFit):
 def _evenly_among(draws: Arrays) -> np.ndarray:
     """The number of each completion's draw."""
     return np.arange(_COMPLETIONS) * len(draws["freedom"]) // _COMPLETIONS
+
+
+def _summary(filled: Floats, usual: Floats, tail: float) -> dict[str, Floats]:
+    """Of each cell's draws. The few that echo a wild value in the table would swamp the moments, so they are fenced."""
+    low, lower, median, upper, high = np.quantile(filled, [0.1, tail, 0.5, 1 - tail, 0.9], axis=0, method="nearest")
+    low, high = np.minimum(low, usual[0]), np.maximum(high, usual[1])
+    reach = np.where(high > low, _FENCE * (high - low), np.inf)
+    fenced = filled.clip(low - reach, high + reach)
+    return {"mean": fenced.mean(axis=0), "sd": fenced.std(axis=0), "lower": lower, "upper": upper, "median": median}

@@ -24,6 +24,7 @@ from bayesembed.models.kernels.latent_tree.structure import LARGEST_GROUP, Ints,
 from bayesembed.models.kernels.latent_tree.sweep import TreeSweep
 
 MOST_STATES, MOST_COLUMNS, MOST_CELLS = 128, 300, 20_000_000
+_FEWEST_CONSTANT = 10  # equal values, for a column that is mostly missing to count as constant
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,10 +81,13 @@ class LatentTree(Model[TreeFit]):
                 f"LatentTree takes up to {MOST_COLUMNS} columns and {MOST_CELLS:,} cells, and the table has "
                 f"{len(table):,} rows of {len(table.names):,}. Fit a sample of the rows, or fewer columns."
             )
-        if (empty := np.isnan(table.values).all(axis=0)).any():
-            raise DataError(f"There are no values in the columns {listed(table.names[empty].tolist())}. Drop them.")
         if len(table) < 2:
             raise DataError("One row shows no spread. Give at least two.")
+        seen = np.count_nonzero(~np.isnan(table.values), axis=0)
+        varies = np.fmax.reduce(table.values) > np.fmin.reduce(table.values)
+        if (scant := ~varies & (seen < min(_FEWEST_CONSTANT, len(table) / 2))).any():
+            names = listed(table.names[scant].tolist())
+            raise DataError(f"There are too few values in the columns {names} to show a spread. Drop them.")
         columns = Columns.of(table.values)
         if isinstance(self.structure, list):
             return Arranged(table, columns, _given_chain(self.structure, table, columns.n_levels))

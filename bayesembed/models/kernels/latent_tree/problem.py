@@ -114,6 +114,9 @@ class TreeProblem(TableProblem):
         sentences = [f"A {'chain' if is_chain else 'tree'} of {nodes}, each with {states}."]
         kinds = {"Constant": self.columns.n_levels == 1, "Read as discrete": self.columns.n_levels > 1}
         sentences += [f"{kind}: {listed(self.data.names[are].tolist())}." for kind, are in kinds.items() if are.any()]
+        copies = self.data.table.dropna().duplicated().sum()
+        if np.sum(self.columns.n_levels == 0) > 2 and copies > len(self.data) / 20:
+            sentences.append(f"{copies:,} rows repeat an earlier one and count as new evidence. Drop any mere copies.")
         return [self.data.describe(), *self.data.notes, " ".join(sentences)]
 
     def to_dataset(self) -> Any:

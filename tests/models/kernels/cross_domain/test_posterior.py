@@ -29,7 +29,7 @@ def test_p_top_k_is_the_predictive_chance(fit, translations, crossed):
     chances = softmax(temperature * closeness, axis=-1).mean(axis=(0, 1))
     best = fit.rank_rows(table, within="source", k=1)
     np.testing.assert_allclose(best["p_top_k"], chances.max(axis=1), atol=4 * 0.5 / np.sqrt(temperature.size))
-    np.testing.assert_allclose(np.exp(fit.log_predictive(new)), np.diag(chances))
+    np.testing.assert_allclose(np.exp(fit.log_predictive(new)), np.diag(chances), rtol=1e-5)
 
 
 def test_closeness_is_refused_where_its_interval_would_leave_out_the_vectors_error(fit, translations):

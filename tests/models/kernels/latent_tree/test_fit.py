@@ -103,6 +103,35 @@ def test_a_value_that_a_discrete_column_never_had_is_unusual_but_possible(fit):
     assert np.isfinite(fit.log_predictive(rows)).all()
 
 
+def test_a_value_between_levels_counts_as_the_nearest_and_a_huge_level_merges_none():
+    rng = np.random.default_rng(0)
+    dose = rng.choice([0, 10, 20, 30, 99_999_999], 300)
+    fit = short_fit(pd.DataFrame({"dose": dose, "effect": dose.clip(max=40) + rng.normal(size=300)}))
+    effects = fit.impute({"dose": [10, 22, -5], "effect": [np.nan] * 3})["median"].effect
+    assert effects.tolist() == pytest.approx([10, 20, 0], abs=0.6)
+    assert fit.conditional("dose")["mean"].sum() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(("share", "decimals"), [(0.8, 1), (0.95, 1), (0.6, 12)])
+def test_a_column_that_is_mostly_zero_is_drawn_as_it_was_recorded(share, decimals):
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random(600) < share, 0, rng.normal(70, 5, 600).round(decimals))
+    drawn = short_fit(values).sample(2000)[0]
+    assert np.mean(drawn == 0) == pytest.approx(np.mean(values == 0), abs=0.04)
+    assert drawn.between(1e-300, 45).mean() < 0.02
+
+
+def test_one_wild_cell_does_not_swamp_imputed_means():
+    table = survey(400, 10)[["x", "y"]]
+    imputed = short_fit(table.assign(x=np.r_[99_999, table.x[1:]])).impute(table[1:100].assign(x=np.nan))
+    assert (imputed["mean"].x - table.x).std() < 1.5  # the true conditional sd is 1.2
+    assert imputed["sd"].x.median() < 2 * 1.2
+
+
+def test_repeated_rows_are_pointed_out():
+    assert "60 rows repeat" in repr(short_fit(NORMAL[:30].repeat(3, axis=0), draws=4))
+
+
 def test_a_change_of_units_only_shifts_the_log_density():
     table = survey(80, 6)[["x", "y"]]
     plain, scaled = (short_fit(table * unit, draws=10).log_predictive(table * unit) for unit in (1, 2.0**30))
@@ -144,7 +173,8 @@ def test_awkward_tables_give_finite_answers(values):
 @pytest.mark.parametrize(
     ("table", "settings", "cause"),
     [
-        (survey(30, 0).assign(y=np.nan), {}, "no values in the columns 'y'"),
+        (survey(30, 0).assign(y=np.nan), {}, "too few values in the columns 'y'"),
+        (survey(30, 0).assign(y=[7.3] + 29 * [np.nan]), {}, "too few values in the columns 'y'"),
         (survey(30, 0).assign(name="ann"), {}, "'name'"),
         (survey(1, 0), {}, "at least two"),
         (np.zeros((2, 301)), {}, "up to 300 columns"),
