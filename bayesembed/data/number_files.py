@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,14 +20,20 @@ _WORDS = dict.fromkeys(_MISSING, np.nan) | {"true": 1.0, "false": 0.0}
 _DECIMAL_COMMA = re.compile(r"[-+\u2212]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
 _DECIMAL_POINT = re.compile(r"[-+\u2212]?\d*\.\d+")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|\S*[/%°^²³$€£]\S*|[nµμumcdhkM]?(m[23]?|g|s|l|mol|Hz|Pa|bar|V|W|Wh|J|N|cal)|[mµμ]A|[KCF]|deg[CF]?|rad"
+    r"|(sec|min|hr|yr|lb)s?|(second|minute|hour|day|week|month|year|mile|inche)s|h|oz|ft|in|pp[mb]|USD|EUR",
+    re.IGNORECASE,
+)
 
 
 class Found(NamedTuple):
-    """`cells` is indexed as errors should name its rows, and `labels` as results should."""
+    """`cells` is indexed as errors should name its rows, and `labels` as results should. Bare columns had no names."""
 
     cells: pd.DataFrame
     labels: pd.Index
     notes: tuple[str, ...] = ()
+    is_bare: bool = False
 
 
 def read_numbers(path: Path) -> Found:
@@ -37,13 +45,15 @@ def read_numbers(path: Path) -> Found:
     filled = {number: cells for number, row in enumerate(rows, 1) if any(cells := [cell.strip() for cell in row])}
     if not filled:
         return Found(pd.DataFrame(), pd.RangeIndex(0))
-    start, header, width = _layout(dict(list(filled.items())[: sheets.TOP]))
+    top = dict(list(filled.items())[: sheets.TOP])
+    units = _units(top.values())
+    start, header, width = _layout({number: row for number, row in top.items() if row != units})
     if header and not "".join(filled.get(start, "0")).strip("-"):
         start += 1  # dashes beneath the header, for a rule or for no units
-    body = {n: sheets.fitted(row, width, n) for n, row in filled.items() if n >= start and row != header}
+    body = {n: sheets.fitted(row, width, n) for n, row in filled.items() if n >= start and row not in (header, units)}
     cells = pd.DataFrame(list(body.values()), list(body), header and sheets.fitted(header, width, start - 1), object)
 
-    notes = []
+    notes = [f"Skipped the row of units {listed(units)}."] if units else []
     if above := sum(number < start for number in filled) - bool(header):
         notes.append(f"Skipped {counted(above, 'line')} above the table.")
     if empty := sum(number not in filled for number in range(min(body, default=0), max(body, default=0))):
@@ -59,7 +69,7 @@ def read_numbers(path: Path) -> Found:
         cells = cells.iloc[:, 1:]
         notes.append("Took the first column as the rows' labels.")
     table, has_commas = _converted(cells if header else cells.set_axis(range(cells.shape[1]), axis=1), mark)
-    return Found(table, labels, (*notes, *["Read commas as decimal marks."] * has_commas))
+    return Found(table, labels, (*notes, *["Read commas as decimal marks."] * has_commas), not header)
 
 
 def _only_sheet(path: Path) -> list[list[str]]:
@@ -78,6 +88,16 @@ def _delimited(path: Path) -> tuple[list[list[str]], str]:
     sample = [line for line in top if re.search(r"\d", line)] or top
     mark = next((mark for mark in "\t;|, " if 2 * sum(mark in line for line in sample) > len(sample)), "\t")
     return sheets.split_rows([line.strip() for line in lines] if mark == " " else lines, 0, mark), mark
+
+
+def _units(top: Iterable[list[str]]) -> list[str] | None:
+    """A row above the numbers that mostly holds units, each beneath a name. Its shape alone is that of a header."""
+    for names, row in pairwise(takewhile(lambda row: not any(map(_is_number, row)), top)):
+        named = [(name, cell) for name, cell in zip(names, row, strict=False) if _is_text(cell)]
+        votes = [bool(_UNIT.fullmatch(cell)) for _, cell in named]
+        if len(names) == len(row) and all(name for name, _ in named) and 2 * sum(votes) > len(votes):
+            return row
+    return None
 
 
 def _layout(top: dict[int, list[str]]) -> tuple[int, list[str] | None, int]:

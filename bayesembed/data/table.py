@@ -33,7 +33,7 @@ class Table:
     notes: tuple[str, ...]
 
     def __init__(self, source: Any) -> None:
-        frame, labels, self.notes = _read(source)
+        frame, labels, self.notes, self._is_bare = _read(source)
         self.values, self.names, self.index = _numbers(frame), _own(frame.columns), labels.copy()
         if not self.values.size:
             raise DataError("The table is empty. Give a row for each case, and a column for each number measured.")
@@ -62,30 +62,34 @@ class Table:
 
     def aligned(self, source: Any) -> Self:
         """New rows, perhaps none, with these columns in this order. Names match where both have them, else places."""
-        frame, labels, notes = _read(source)
-        width = len(self.names)
-        if width > 1 and frame.shape[1] == 1 and _is_flat(source):
+        frame, labels, notes, is_bare = _read(source)
+        if len(self.names) > 1 and frame.shape[1] == 1 and _is_flat(source):
             frame, labels = frame.T, frame.columns  # one row, as `array[0]` or `table.iloc[0]` gives it
         if frame.shape == (0, 0):
             frame = pd.DataFrame(columns=self.names)
-        places = {name: place for place, name in enumerate(frame.columns)}
-        by_place = _is_unnamed(frame.columns) or (_is_unnamed(self.names) and not places.keys() >= set(self.names))
-        if not by_place:
-            found = [tables.find_name(name, frame.columns) for name in self.names]
-            if None in found:
-                absent = self.names.tolist()[found.index(None)]
+        rows = copy.copy(self)
+        rows.values = _numbers(frame.iloc[:, self.places(frame.columns, is_bare)])
+        rows.index, rows.notes = labels.copy(), notes
+        return rows
+
+    def places(self, columns: pd.Index, is_bare: bool = False) -> list[int]:
+        """Where these columns lie among those of new rows. The numbers of a bare array's columns are no names."""
+        if not (is_bare or columns.equals(self.names)):
+            found = [tables.find_name(name, columns) for name in self.names]
+            pairs = zip(self.names.tolist(), found, strict=True)
+            absent = [name for name, match in pairs if match is None or (match != name and found.count(match) > 1)]
+            if not absent:
+                return list(map(columns.tolist().index, found))
+            if not (_is_unnamed(columns) or _is_unnamed(self.names)):
                 raise DataError(
-                    f"The new rows have no column {absent!r} among [{listed(frame.columns, 20)}]. "
+                    f"The new rows have no column {absent[0]!r} among [{listed(columns, 20)}]. "
                     "Add it, with NaN if it was not measured."
                 )
-            frame = frame.iloc[:, [places[name] for name in found]]
-        elif frame.shape[1] != width:
+        if len(columns) != (width := len(self.names)):
             raise DataError(
-                f"The new rows have {counted(frame.shape[1], 'column')}. Give {width:,}: {listed(self.names, 20)}."
+                f"The new rows have {counted(len(columns), 'column')}. Give {width:,}: {listed(self.names, 20)}."
             )
-        rows = copy.copy(self)
-        rows.values, rows.index, rows.notes = _numbers(frame), labels.copy(), notes
-        return rows
+        return list(range(width))
 
     def with_values(self, values: ArrayLike) -> Self:
         """These columns with other numbers. Another count of rows is numbered from zero."""
@@ -124,12 +128,14 @@ def _read(source: Any) -> Found:
     if isinstance(source, str | os.PathLike):
         return read_numbers(existing(source, "Give a path, a DataFrame or an array."))
     if isinstance(source, Table):
-        return Found(pd.DataFrame(source.values, source.index, source.names, copy=False), source.index, source.notes)
-    frame = _as_frame(source)
-    return Found(frame, frame.index)
+        frame = pd.DataFrame(source.values, source.index, source.names, copy=False)
+        return Found(frame, source.index, source.notes, source._is_bare)
+    labelled = _as_labelled(source)
+    frame = pd.DataFrame(_numbers(source), copy=False) if labelled is None else labelled
+    return Found(frame, frame.index, is_bare=labelled is None)
 
 
-def _as_frame(source: Any) -> pd.DataFrame:
+def _as_labelled(source: Any) -> pd.DataFrame | None:
     if hasattr(type(source), "to_pandas"):  # polars, Arrow and xarray
         source = source.to_pandas()
     if isinstance(source, pd.Series):
@@ -139,9 +145,7 @@ def _as_frame(source: Any) -> pd.DataFrame:
     is_records = isinstance(source, list) and all(isinstance(row, dict) for row in source)
     if is_records or isinstance(source, pd.DataFrame | dict):
         return tables.as_frame(source, "a table")
-    if isinstance(source, np.ndarray) and source.dtype.names:
-        return pd.DataFrame(source)
-    return pd.DataFrame(_numbers(source), copy=False)
+    return pd.DataFrame(source) if isinstance(source, np.ndarray) and source.dtype.names else None
 
 
 def _numbers(source: Any) -> Floats:

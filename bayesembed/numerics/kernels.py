@@ -12,6 +12,8 @@ from bayesembed.numerics.arrays import Floats
 _BLOCK_CELLS = 2**16  # which stay in the cache
 _LOWEST_EXPONENT = -60  # underflow would slow all later arithmetic
 _MOST_FOR_MEDIAN = 1000
+_NORMAL_RANGE = 3.29  # standard deviations between the quantiles 0.05 and 0.95
+_FARTHEST = 1e100  # whose square does not overflow
 
 
 def gaussian_kernel(x: Floats, y: Floats, scale: float) -> Floats:
@@ -27,6 +29,18 @@ def row_blocks(n_rows: int, cells_each: int) -> Iterator[slice]:
     """Slices of so few rows that their part of a kernel matrix is small."""
     step = max(_BLOCK_CELLS // max(cells_each, 1), 64)
     return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+def capped_spreads(values: Floats) -> Floats:
+    """Each column's standard deviation, but at most twice what its central 90% suggests, whatever its outliers."""
+    spreads, bulk = values.std(axis=0, ddof=1), np.ptp(np.quantile(values, [0.05, 0.95], axis=0), axis=0)
+    return np.where(bulk > 0, np.minimum(spreads, 2 * (bulk / _NORMAL_RANGE)), spreads)
+
+
+def in_units(values: Floats, centres: Floats, units: Floats) -> Floats:
+    """Centred and scaled, with wild values brought near enough to be squared."""
+    with np.errstate(over="ignore"):
+        return ((values - centres) / units).clip(-_FARTHEST, _FARTHEST)
 
 
 def median_distance(points: Floats) -> float:

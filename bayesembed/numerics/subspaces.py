@@ -71,7 +71,7 @@ def principal_regression(scores: np.ndarray, targets: np.ndarray, choose: bool) 
     seen, kept = basis.T @ targets, scores.shape[1]
     if choose:
         n_rows = len(scores)
-        explained = np.cumsum(np.r_[0, (seen**2).sum(axis=1)])[: 1 + n_rows // 2]
+        explained = np.cumsum(np.r_[0, (seen**2).sum(axis=1)])[: min(1 + n_rows // 2, n_rows - 1)]
         errors = np.maximum(np.vdot(targets, targets) - explained, 0) / (n_rows - 1 - np.arange(len(explained))) ** 2
         kept = int(errors.argmin())
     return linalg.solve_triangular(triangle[:kept, :kept], seen[:kept])

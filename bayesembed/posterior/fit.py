@@ -15,7 +15,6 @@ from scipy.special import logsumexp
 
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.ids import as_index, as_list
-from bayesembed.data.tables import with_columns
 from bayesembed.data.wording import counted
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Arrays, Engine
@@ -124,7 +123,7 @@ class Fit:
             raise ValueError(f"A point estimate has no uncertainty to rank by {by!r}. Use `by='mean'`.")
         table = self._problem.as_rows(table)
         scores = self._scores(table, kind)
-        named = with_columns(table, self._problem.fields)
+        named, places = self._problem.find_fields(table)
         keys = [] if within is None else within if isinstance(within, list) else [within]
         if absent := [key for key in keys if key not in table]:
             raise DataError(f"The table has no column {absent[0]!r} to rank within.")
@@ -133,9 +132,8 @@ class Fit:
             hashable = table[keys].apply(_as_hashable)
             groups = hashable.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
         best = ranking.rank(scores.of_rows, groups, self._n_draws, k=k, by=by, prob=prob, seed=seed)
-        fields = [field for field in (*self._problem.fields, *self._problem.optional_fields) if field in named]
-        columns = [*table.columns.get_indexer_for(keys), *named.columns.get_indexer_for(fields)]
-        shown = named.iloc[best.index, list(dict.fromkeys(columns))]
+        shown = named.iloc[best.index, list(dict.fromkeys([*table.columns.get_indexer_for(keys), *places]))]
+        shown = shown.rename(columns={column: f"{column}_given" for column in best})
         result = shown.assign(**{column: best[column].to_numpy() for column in best})
         result.attrs = {"score_name": scores.name, "k": k, "prob": prob}
         return result
@@ -160,7 +158,7 @@ class Fit:
             choices = as_index(candidates if is_many else cast(list[Hashable], [candidates])).unique()
         columns = {name: as_index([value]).repeat(len(choices)) for name, value in fields.items()} | {ranked: choices}
         best = self.rank_rows(pd.DataFrame(columns), None, k, by, prob, seed, kind=kind)
-        return best.drop(columns=list(columns)).set_axis(choices[best.index].rename(ranked))
+        return best[ranking.SCORE_COLUMNS + ranking.RANK_COLUMNS].set_axis(choices[best.index].rename(ranked))
 
     def log_predictive(self, data: Any) -> pd.Series:
         """The log posterior predictive density of each unit of new data."""
@@ -220,8 +218,7 @@ class Fit:
         """Draw a table from `rank` or `rank_rows`."""
         from bayesembed.plots.ranking import plot_ranking
 
-        fields = [field for field in self._problem.fields if field in table]
-        labels = [" → ".join(map(str, row)) for row in table[fields].itertuples(index=False)] if fields else table.index
+        labels = self._problem.row_labels(table)
         name, k, prob = (table.attrs.get(key) for key in ("score_name", "k", "prob"))
         return plot_ranking(table, labels=labels, score_name=name or "score", k=k, prob=prob, ax=ax)
 

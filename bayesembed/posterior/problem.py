@@ -1,7 +1,7 @@
 """The pieces that a model supplies once it has met its data. The whole workflow is written over them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
@@ -142,6 +142,17 @@ class Problem(ABC):
     def as_rows(self, table: Any) -> pd.DataFrame:
         """The rows to score as a DataFrame, for a model that takes them in other forms too."""
         return table
+
+    def find_fields(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[int]]:
+        """The table with its columns named as a ranking shows them, and the places of the fields among them."""
+        named = with_columns(table, self.fields)
+        fields = [field for field in (*self.fields, *self.optional_fields) if field in named]
+        return named, named.columns.get_indexer_for(fields).tolist()
+
+    def row_labels(self, table: pd.DataFrame) -> Iterable[object]:
+        """What a plot calls the rows of a ranking."""
+        fields = [field for field in self.fields if field in table]
+        return [" → ".join(map(str, row)) for row in table[fields].itertuples(index=False)] if fields else table.index
 
     def score_table(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
         """`scores`, for a table that comes from the user."""

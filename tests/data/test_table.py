@@ -185,3 +185,23 @@ def test_new_rows_come_from_files_too(tmp_path):
 def test_an_error_in_a_workbook_is_a_missing_value(tmp_path):
     FRAME.astype(object).fillna("#DIV/0!").to_excel(tmp_path / "a.xlsx")
     pd.testing.assert_frame_equal(be.Table(tmp_path / "a.xlsx").table, FRAME)
+
+
+def test_numbers_are_names_except_in_a_bare_array():
+    frame = pd.DataFrame([[0.0, 1, 2]])
+    table = be.Table(frame[[2, 1]])
+    for rows in (frame, be.Table(frame), frame.iloc[0], [[2, 1]], be.Table(np.array([[2, 1]]))):
+        assert table.aligned(rows).values.tolist() == [[2, 1]]
+    assert be.Table(frame[[1, 0]]).aligned(frame[[0, 1]]).values.tolist() == [[1, 0]]
+
+
+def test_one_column_does_not_stand_for_two():
+    with pytest.raises(be.DataError, match="no column 'T'"):
+        be.Table({"t": [1], "T": [2]}).aligned({"t": [1]})
+
+
+@pytest.mark.parametrize("top", ["a,b\ncm,kg", "Trees\na,b\n[knots],m/s", "a,b\n,%", "Site,North\na,b"])
+def test_units_do_not_replace_the_header(top, tmp_path):
+    table = be.Table(written(tmp_path, top + "\n1,2\n3,4\n"))
+    assert table.table.to_dict("list") == {"a": [1, 3], "b": [2, 4]}
+    assert ("units" in repr(table)) != top.endswith("a,b")

@@ -1,7 +1,7 @@
-"""What the models of a table's density share."""
+"""What the models of a table share."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,33 @@ from bayesembed.posterior.ranking import Scorer
 _TYPICAL_ROWS, _TYPICAL_DRAWS = 64, 4
 
 
-class TableProblem(Problem):
-    """Its fields are the table's columns, and a row's score is its log density."""
+class ColumnsProblem(Problem):
+    """Its fields are the columns of the fitted rows, and it scores whatever `Table.aligned` takes."""
+
+    def __init__(self, rows: Table) -> None:
+        self._rows, self.fields = rows, tuple(rows.names)
+
+    def as_rows(self, table: Any) -> pd.DataFrame:
+        return table if isinstance(table, pd.DataFrame) else self._rows.aligned(table).table
+
+    def find_fields(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[int]]:
+        return table, self._rows.places(table.columns)
+
+    def row_labels(self, table: pd.DataFrame) -> Iterable[object]:
+        return table.index
+
+    def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
+        return pd.Index(self._rows.table[field].dropna().unique()).sort_values()
+
+
+class TableProblem(ColumnsProblem):
+    """A row's score is its log density."""
 
     data: Table
 
     def __init__(self, model: Any, data: Any) -> None:
         self.model, self.data = model, data if isinstance(data, Table) else Table(data)
-        self.fields = tuple(self.data.names)
+        super().__init__(self.data)
 
     @abstractmethod
     def log_density(self, draws: Arrays, values: Floats) -> Floats:
@@ -56,12 +75,6 @@ class TableProblem(Problem):
 
     def to_dataset(self) -> Any:
         return self.data.to_dataset()
-
-    def as_rows(self, table: Any) -> pd.DataFrame:
-        return table if isinstance(table, pd.DataFrame) else self.data.aligned(table).table
-
-    def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
-        return pd.Index(self.data.table[field].dropna().unique()).sort_values()
 
     def score_table(self, draws: Arrays, table: Any, kind: str | None) -> Scores:
         if kind is not None:

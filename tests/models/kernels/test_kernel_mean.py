@@ -185,3 +185,30 @@ def test_questions_without_an_answer_are_refused(bump):
         bump.different(1e-4)
     with pytest.raises(be.DataError, match="`level`"):
         bump.different(5)
+
+
+@pytest.mark.parametrize("standardise", [None, True])
+def test_an_outlier_does_not_hide_a_shift(standardise):
+    x, y = np.random.default_rng(9).normal([[[0, 0]], [[1, 0]]], size=(2, 100, 2))
+    x[0, 0] = 999
+    assert fitted((x, y), standardise=standardise).different(0.01)
+
+
+def test_numbered_columns_are_matched_by_name_and_arrays_by_place():
+    table = pd.DataFrame(np.random.default_rng(7).normal([0, 5], size=(60, 2)))
+    assert not fitted((table[:30][[1, 0]], table[30:])).different()
+    assert fitted((table[:30][[1, 0]], table[30:].to_numpy())).different()
+
+
+def test_samples_come_from_files_and_a_dict_of_three_is_called_one_sample(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text("u,v\n1,2\n3,5\n")
+    assert list(fitted((str(tmp_path / "a"), tmp_path / "b")).data) == ["x", "y"]
+    with pytest.raises(be.DataError, match="collection of 3"):
+        fitted([str(tmp_path / "a")] * 3)
+    assert "One sample of 2 rows, with 3 columns: 'a', 'b'" in repr(fitted(dict.fromkeys("abc", (1, 2))))
+
+
+def test_rows_are_ranked_as_they_are_predicted(bump):
+    assert bump.rank(k=1).index[0] == bump.data["before"].values[:, 0][bump.witness().loc["before", "mean"].argmax()]
+    assert bump.rank_rows([2.0, 0.0]).index.tolist() == [1, 0]

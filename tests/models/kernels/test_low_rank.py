@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn.neighbors import KernelDensity
+from threadpoolctl import threadpool_limits
 
 import bayesembed as be
 
@@ -127,8 +128,39 @@ def test_a_point_estimate_has_no_intervals_and_the_bootstrap_is_labelled(fit):
 
     boot, centre = estimate(0, "bootstrap"), [[0, 1e4]]
     assert (boot.diagnostics.uncertainty, boot.diagnostics.ok) == ("bootstrap", True)
+    assert (boot.summary()["sd"] > 0).all()
     spread = np.std([estimate(seed, "point").log_predictive(centre).item() for seed in range(15)])
     assert 0.5 < boot.score_draws(centre).std() / spread < 2
+
+
+def test_the_chosen_settings_repeat_a_fit_with_an_outlier_and_a_rounded_column(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2))).round({1: 0})
+    table.loc[0, 0] = 999
+    fit = fitted(table, 2, smoothing=2)
+    fitted(table[[1, 0]], **fit.chosen).save(tmp_path / "fit.nc")
+    np.testing.assert_allclose(be.load(tmp_path / "fit.nc").log_predictive(table), fit.log_predictive(table), atol=1e-4)
+    assert f"bandwidth of {fit.widths[0] / table[0].std():.3g} to" in repr(fit)
+    assert fit.plot().axes[0].get_xlim()[1] < 10
+
+
+def test_the_threads_of_blas_change_nothing():
+    def densities(threads):
+        with threadpool_limits(threads, "blas"):
+            return fitted(mixture(300), 8, 0.3).log_predictive(mixture(50, seed=1))
+
+    assert densities(1).equals(densities(2))
+
+
+def test_rankings_take_what_predict_takes_and_keep_both_score_and_columns():
+    named = mixture(20, columns=2).set_axis(["mean", "b"], axis=1).rename(index="case {}".format)
+    numbered = named.set_axis([0, 1], axis=1)
+    for table, rows in ((named, numbered), (named.to_numpy(), named), (named, named)):
+        fit = fitted(table, "full", 0.5)
+        best = fit.rank_rows(rows, k=3)
+        np.testing.assert_allclose(best["mean"], fit.predict(rows)["mean"].nlargest(3))
+    assert best["mean_given"].equals(named["mean"][best.index])
+    assert [label.get_text() for label in fit.plot_ranking(best).axes[0].get_yticklabels()] == best.index.tolist()
+    assert fit.rank(mean=1.0, candidates=[1e4])["mean"].item() == fit.predict([1, 1e4])["mean"].item()
 
 
 def test_a_fit_is_saved_reported_and_repeated(fit, tmp_path):
@@ -152,6 +184,8 @@ def test_a_fit_is_saved_reported_and_repeated(fit, tmp_path):
         (mixture(400), {"rank": 300}, "at most 256"),
         (mixture(9), {"rank": 0}, "`rank`"),
         (mixture(9), {"bandwidth": -1}, "`bandwidth`"),
+        (mixture(9), {"bandwidth": [1, 1, 1, 1, 0]}, "`bandwidth`"),
+        (mixture(9), {"bandwidth": dict.fromkeys("abcdz", 1)}, "one for each of the columns"),
         (mixture(9), {"floor": 0}, "`floor`"),
     ],
 )

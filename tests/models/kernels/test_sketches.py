@@ -180,3 +180,18 @@ def test_bad_input_is_refused(estimator, inputs, message):
 def test_a_first_call_waits_for_no_compiler():
     script = "import sys, bayesembed as be; be.KSpace(2).fit([[1, 2]]); print(*sys.modules)"
     assert not {"jax", "numba"} & set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+
+
+@pytest.mark.parametrize("estimator", [be.KernelCCA(**SMALL), be.CompactBilinear()])
+def test_the_columns_of_a_second_input_are_checked(estimator):
+    x, y = np.random.default_rng(0).normal(size=(2, 30, 2))
+    y = pd.DataFrame(y, columns=["u", "v"])
+    np.testing.assert_array_equal(estimator.fit(x, y).transform(x, y), estimator.transform(x, y.to_numpy()))
+    for other, message in ((y[["v", "u"]], "same order: 'u'"), (y.assign(w=1), "has 3 columns")):
+        with pytest.raises(be.DataError, match=message):
+            estimator.transform(x, other)
+
+
+@pytest.mark.filterwarnings("error")
+def test_two_rows_leave_nothing_to_validate_a_component():
+    assert be.KernelPCR(**SMALL).fit([[0], [1]], [1, 3]).predict([[5]]) == pytest.approx(2)

@@ -25,10 +25,14 @@ class LowRankFit(DensityFit):
     @property
     def chosen(self) -> dict[str, Any]:
         """The settings that were used, as `LowRankKernel` takes them."""
-        settings = {name: self._setting(name).item() for name in ("rank", "bandwidth", "floor")}
-        return settings | {
-            "floor": settings["floor"] or None,
-            "order": self.data.names[self._setting("order")].tolist(),
+        rank, bandwidth, floor = (self._setting(name).tolist() for name in ("rank", "bandwidth", "floor"))
+        names = self.data.names
+        return {
+            "rank": rank,
+            "bandwidth": dict(zip(names, bandwidth, strict=True)) if isinstance(bandwidth, list) else bandwidth,
+            "floor": floor or None,
+            "order": names[self._setting("order")].tolist(),
+            "smoothing": self.model.smoothing,
         }
 
     @property
@@ -49,10 +53,10 @@ class LowRankFit(DensityFit):
         return float(np.mean([0 if train is None else np.isinf(train).mean() for _, _, train in parts]))
 
     def plot(self) -> "Figure":
-        """The estimated density of each of the first twelve columns, over its histogram."""
+        """The estimated density of each of the first twelve columns, over its histogram. Far outliers are left out."""
         from bayesembed.plots.densities import MOST_PANELS, plot_marginals
 
-        columns, curves = self.data.table.iloc[:, :MOST_PANELS], []
+        columns, curves = self.data.table.iloc[:, :MOST_PANELS].apply(_bulk), []
         for place, (_, values) in enumerate(columns.items()):
             low, high = values.quantile([0.002, 0.998]) + self.widths.iloc[place] * np.array([-3, 3])
             queries = np.full((_CURVE_POINTS, len(self.data.names)), np.nan)
@@ -65,8 +69,9 @@ class LowRankFit(DensityFit):
 
     def _description(self) -> list[str]:
         *about, kept = super()._description()
-        rank, bandwidth, floor, order = self.chosen.values()
-        width = f"a bandwidth of {bandwidth:.3g} standard deviations"
+        rank, _, floor, order, _ = self.chosen.values()
+        bandwidths = dict.fromkeys(f"{each:.3g}" for each in np.sort(self._setting("bandwidth"), axis=None)[[0, -1]])
+        width = f"a bandwidth of {' to '.join(bandwidths)} standard deviations"
         if rank == len(self.data):
             return [*about, f"The plain kernel estimate, of full rank, with {width}.", kept]
         about.append(f"A kernel estimate of rank {rank}, with {width}, along the columns {listed(order, 12)}.")
@@ -80,3 +85,9 @@ class LowRankFit(DensityFit):
 
         search = [Section("The best settings tried", table=self.search.head(10))] if len(self.search) else []
         return [Section("Columns", figure=self.plot()), *search]
+
+
+def _bulk(values: pd.Series) -> pd.Series:
+    """With gaps for the values that lie further from the central 90% than that is wide."""
+    low, high = values.quantile([0.05, 0.95])
+    return values.where(values.between(2 * low - high, 2 * high - low)) if low < high else values

@@ -1,8 +1,10 @@
 """LowRankKernel's settings."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
+
+import pandas as pd
 
 from bayesembed.data.errors import require_between, require_count
 from bayesembed.data.ids import as_list
@@ -24,7 +26,8 @@ class LowRankKernel(Model[LowRankFit]):
     Args:
         rank: the most hidden states between two columns. "full", or any rank from the number of rows up, gives the
             plain product-kernel estimate. By default it is cross-validated.
-        bandwidth: the kernel's width, in standard deviations of each column. By default it is cross-validated.
+        bandwidth: the kernel's width, in standard deviations of each column: one number, or one for each column, by
+            name or in their order. By default it is cross-validated.
         order: the columns' names along the chain. By default dependent columns are put side by side.
         floor: the share of the mass that goes to a heavy-tailed kernel estimate, which keeps the density positive.
             By default it is cross-validated, up to 0.3. At full rank there is none.
@@ -33,7 +36,7 @@ class LowRankKernel(Model[LowRankFit]):
     """
 
     rank: int | str | None = None
-    bandwidth: float | None = None
+    bandwidth: float | Mapping[Hashable, float] | Sequence[float] | None = None
     order: Sequence[Hashable] | None = None
     _: KW_ONLY
     floor: float | None = None
@@ -45,8 +48,16 @@ class LowRankKernel(Model[LowRankFit]):
     def __post_init__(self) -> None:
         if self.rank not in (None, "full"):
             require_count("rank", self.rank)
-        if self.bandwidth is not None:
-            require_between("bandwidth", self.bandwidth)
+        given: Any = self.bandwidth
+        if isinstance(given, Mapping | pd.Series):
+            object.__setattr__(self, "bandwidth", dict(given.items()))
+            given = [each for _, each in given.items()]
+        elif pd.api.types.is_list_like(given):
+            object.__setattr__(self, "bandwidth", given := tuple(as_list(given)))
+        else:
+            given = [] if given is None else [given]
+        for each in given:
+            require_between("bandwidth", each)
         if self.floor is not None:
             require_between("floor", self.floor, high=1)
         require_between("smoothing", self.smoothing)

@@ -1,12 +1,14 @@
 """LowRankKernel with its data."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.wording import counted, listed
@@ -19,11 +21,20 @@ from bayesembed.models.kernels.tables import TableProblem
 from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.dependence import chain_order, dependence
 from bayesembed.numerics.kernel_train import MOST_DENSE_ROWS, Train, fit_train, log_train_density
-from bayesembed.numerics.kernels import log_kernel_density
+from bayesembed.numerics.kernels import in_units, log_kernel_density
+from bayesembed.posterior.problem import flatten
 from bayesembed.posterior.ranking import Scorer
 
 MOST_COLUMNS, MOST_ROWS, MOST_RANK = 100, 1_000_000, 256
 FEWEST_ROWS = 4
+_SUMMARISED = 5  # rows
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """For work outside the engine: the way that threads split a sum shows in the train's single precision."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 class LowRankProblem(TableProblem):
@@ -43,7 +54,10 @@ class LowRankProblem(TableProblem):
             raise DataError(f"`rank` can be at most {MOST_RANK}, or else 'full', not {model.rank:,}.")
         if model.order is not None and (len(model.order) != len(names) or set(model.order) != set(names)):
             raise DataError(f"`order` must name each of the columns {listed(names.tolist(), 20)} once.")
-        self.columns = Columns(values, guarded=model.bandwidth is None)
+        if isinstance(model.bandwidth, dict | tuple):
+            self.bandwidth, self.columns = 1.0, Columns(values, _by_column(model.bandwidth, names.tolist()))
+        else:
+            self.bandwidth, self.columns = model.bandwidth, Columns(values, None if model.bandwidth is None else 1)
 
     def describe(self) -> list[str]:
         constant = self.data.names[~self.columns.varies].tolist()
@@ -52,6 +66,7 @@ class LowRankProblem(TableProblem):
     def default_engine(self) -> Engine:
         return Point()
 
+    @_one_thread()
     def target(self) -> Target:
         estimate = self._estimate(self._settings, np.random.default_rng(0).permutation(len(self.data)))
         return Target(None, {}, search=lambda: estimate, deterministic=True)
@@ -61,11 +76,19 @@ class LowRankProblem(TableProblem):
         return Target(None, {}, search=lambda: replicate)
 
     def identified(self, sites: Arrays) -> Arrays:
+        """The settings of one estimate. Replicates all share theirs, so they show the first rows' log densities."""
+        if sites["rank"].size == 1:
+            return self.monitored(sites)
+        densities = self.log_density(flatten(sites), self.data.values[:_SUMMARISED])
+        return {"log_density": densities.reshape(*sites["rank"].shape, -1)}
+
+    def monitored(self, sites: Arrays) -> Arrays:
         return {site: sites[site] for site in Choice._fields}
 
     def align(self, sites: Arrays) -> Arrays:
-        return self.identified(sites)  # the train's bases mean nothing to a reader
+        return self.monitored(sites) | self.identified(sites)  # the train's bases mean nothing to a reader
 
+    @_one_thread()
     def log_density(self, draws: Arrays, values: Floats) -> Floats:
         widths = draws["widths"][0]
         densities = [
@@ -76,6 +99,7 @@ class LowRankProblem(TableProblem):
         ]
         return np.array(densities) - ~np.isnan(values) @ np.log(widths)
 
+    @_one_thread()
     def own_log_density(self, draws: Arrays) -> Scorer:
         """Each half of the rows under an estimate from the other, as a kernel estimate finds its own rows likely.
 
@@ -92,9 +116,9 @@ class LowRankProblem(TableProblem):
     def parts(self, draws: Arrays, values: Floats) -> Iterator[tuple[Floats, Floats, Floats | None]]:
         """By draw: the queries and its rows in bandwidths, and the train's log density unless the rank is full."""
         widths, order, rank = draws["widths"][0], draws["order"][0], int(draws["rank"][0])
-        queries = self.columns.scaled(values, widths)[:, order]
+        queries = in_units(values, self.columns.centres, widths)[:, order]
         for draw, rows in enumerate(draws["rows"]):
-            points, density = self.columns.scaled(self.data.values[rows], widths)[:, order], None
+            points, density = in_units(self.data.values[rows], self.columns.centres, widths)[:, order], None
             if rank < len(self.data):
                 (density,) = log_train_density(Train(*(draws[part][draw] for part in Train._fields)), queries, [rank])
             yield queries, points, density
@@ -104,25 +128,32 @@ class LowRankProblem(TableProblem):
         model, values, rank = self.model, self.data.values, self.rank
         places = {name: place for place, name in enumerate(self.data.names)}
         order = chain_order(dependence(values)) if model.order is None else np.array([places[x] for x in model.order])
-        if model.bandwidth is not None and rank is not None and (rank == len(values) or model.floor is not None):
-            choice = Choice(model.bandwidth, rank, model.floor if rank < len(values) else 0.0)
+        if self.bandwidth is not None and rank is not None and (rank == len(values) or model.floor is not None):
+            choice = Choice(self.bandwidth, rank, model.floor if rank < len(values) else 0.0)
             trials = np.empty((0, len(SEARCH_COLUMNS)))
         else:
             choice, table = Search(
-                values, self.columns, order, model.bandwidth, rank, model.floor, model.smoothing
+                values, self.columns, order, self.bandwidth, rank, model.floor, model.smoothing
             ).run()
             trials = table.to_numpy()
         settings = choice._asdict() | {"widths": self.columns.widths(choice.bandwidth), "order": order}
-        return {site: np.asarray(x) for site, x in (settings | {"search": trials}).items()}
+        settings |= {"bandwidth": self.columns.in_deviations(choice.bandwidth), "search": trials}
+        return {site: np.asarray(x) for site, x in settings.items()}
 
     def _estimate(self, settings: Arrays, rows: NDArray[np.integer]) -> "_Estimate":
         sites: Arrays = settings | {"rows": rows}
         if sites["rank"] < len(self.data):
-            points = self.columns.scaled(self.data.values[rows], sites["widths"])[:, sites["order"]]
+            points = in_units(self.data.values[rows], self.columns.centres, sites["widths"])[:, sites["order"]]
             sites |= fit_train(points, int(sites["rank"]), self.model.smoothing)._asdict() | {
                 "rows": rows[:MOST_DENSE_ROWS]
             }
         return _Estimate({site: x[None] for site, x in sites.items()})
+
+
+def _by_column(bandwidths: dict[Any, float] | tuple[float, ...], names: list[Any]) -> Floats:
+    if len(bandwidths) != len(names) or (isinstance(bandwidths, dict) and set(bandwidths) != set(names)):
+        raise DataError(f"`bandwidth` must be one number, or one for each of the columns {listed(names, 20)}.")
+    return np.array([bandwidths[name] for name in names] if isinstance(bandwidths, dict) else bandwidths, float)
 
 
 @dataclass

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bayesembed.models.kernels.low_rank.estimate import Columns, log_floor, with_floor
 from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.kernel_train import MOST_DENSE_ROWS, fit_train, log_train_density
-from bayesembed.numerics.kernels import log_kernel_density, scott_bandwidth
+from bayesembed.numerics.kernels import in_units, log_kernel_density, scott_bandwidth
 
 SEARCH_COLUMNS = ["bandwidth", "rank", "floor", "loss", "floor_rate"]
 
@@ -81,7 +81,8 @@ class Search:
 
     def _thickness(self) -> float:
         """The geometric mean of the standardised rows' principal spreads: dependent columns need a narrower kernel."""
-        standard = self.columns.scaled(self._folds[0][0], self.columns.widths(1))[:, self.columns.varies].clip(-5, 5)
+        columns = self.columns
+        standard = in_units(self._folds[0][0], columns.centres, columns.widths(1))[:, columns.varies].clip(-5, 5)
         variances = np.linalg.eigvalsh(standard.T @ standard / len(standard)).clip(0.01, 1)
         return float(np.exp(np.log(variances).sum() / max(2 * len(variances), 1)))
 
@@ -96,7 +97,7 @@ class Search:
         """The rank, floor, loss and floor rate of each candidate."""
         n_rows = len(self.values)
         widths = self.columns.widths(bandwidth * self._scott(len(fitted)) / self._scott(n_rows))  # fewer rows need more
-        points, queries = (self.columns.scaled(rows, widths)[:, self.order] for rows in (fitted, held))
+        points, queries = (in_units(rows, self.columns.centres, widths)[:, self.order] for rows in (fitted, held))
         log_volume = np.log(widths).sum()
         if self.rank is None or self.rank >= n_rows:
             yield n_rows, 0.0, log_volume - log_kernel_density(queries, points).mean(), 0.0

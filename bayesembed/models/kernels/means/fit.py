@@ -33,7 +33,7 @@ class KernelMeanFit(Fit):
 
     @property
     def units(self) -> pd.Series:
-        """What each column is divided by: 1, or its standard deviation in the pooled samples."""
+        """What each column is divided by: 1, or its pooled standard deviation, capped against outliers."""
         return pd.Series(self._problem.units, self.data.first.names, name="unit", copy=True)
 
     @property

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesembed.data.table import Table
 from bayesembed.data.wording import listed
 from bayesembed.inference.engine import Arrays, Engine, Target
 from bayesembed.inference.exact import Exact
@@ -15,10 +14,11 @@ from bayesembed.models.kernels.means.groups import Groups
 from bayesembed.models.kernels.means.program import Atoms, draw_weights, program
 from bayesembed.models.kernels.means.samples import Samples
 from bayesembed.models.kernels.means.scales import column_units, likeliest_scale
+from bayesembed.models.kernels.tables import ColumnsProblem
 from bayesembed.numerics.arrays import Floats
-from bayesembed.numerics.kernels import median_distance
+from bayesembed.numerics.kernels import in_units, median_distance
 from bayesembed.numerics.mmd import Outcome, group_gram, mmd_draws, permutation_test
-from bayesembed.posterior.problem import Problem, Scores, flatten
+from bayesembed.posterior.problem import Scores, flatten
 
 # Multiples of the median distance, and their weights in the test. A clear difference needs little weight to show.
 _LADDER = {2: 0.13, 1: 0.37, 0.5**0.5: 0.3, 1 / 2: 0.14, 1 / 4: 0.015, 1 / 8: 0.015, 1 / 16: 0.015, 1 / 32: 0.015}
@@ -26,23 +26,22 @@ _CLEAR, _LEAD = 0.05, 1.5  # the p-value, and the ratio of evidence, at which an
 _REACH = 1.25  # how far an unseen row lies from a seen one, in median distances
 _LANDMARKS = 1500  # for the MMD of large samples
 _SUMMARISED = 5  # rows of each sample
-_FARTHEST = 1e100
 
 
-class KernelMeanProblem(Problem):
+class KernelMeanProblem(ColumnsProblem):
     data: Samples
 
     def __init__(self, model: Any, data: Any) -> None:
         self.model, self.data = model, Samples.read(data)
-        self.fields, self.is_pair = tuple(self.data.first.names), len(self.data) == 2
-        pooled = np.vstack([table.values for table in self.data.values()])
+        self.is_pair, pooled = len(self.data) == 2, np.vstack([table.values for table in self.data.values()])
+        super().__init__(self.data.first.with_values(pooled))
         is_given = model.length_scale is not None
         self.centre = np.median(pooled, axis=0)
         self.units = column_units(pooled, bool(model.standardise) if is_given else model.standardise)
         self._samples: dict[Hashable, Groups] = {}
         rng, first_atom = np.random.default_rng(0), 0
         for name, table in self.data.items():
-            self._samples[name] = Groups(self._scaled(table), first_atom, rng)
+            self._samples[name] = Groups(in_units(table.values, self.centre, self.units), first_atom, rng)
             first_atom = self._samples[name].own.stop
 
     @cached_property
@@ -74,7 +73,7 @@ class KernelMeanProblem(Problem):
 
     def describe(self) -> list[str]:
         source = "learned" if self.model.length_scale is None else "given"
-        units = "the columns' own units" if (self.units == 1).all() else "standard deviations of each column"
+        units = "the columns' own units" if (self.units == 1).all() else "capped standard deviations of each column"
         return [
             *self.data.describe(),
             f"A Gaussian kernel with a {source} length scale of {self.length_scale:.3g}, in {units}.",
@@ -105,7 +104,8 @@ class KernelMeanProblem(Problem):
         """The witness of two samples, or the embedding of the only one or of the one that `kind` names."""
         if kind is not None and kind not in self.data:
             raise ValueError(f"There is no sample {kind!r}. Choose from {listed(self.data)}.")
-        queries = self._scaled(require_complete(self.data.first.aligned(table), "The table"))
+        values = require_complete(self.data.first.aligned(table), "The table").values
+        queries = in_units(values, self.centre, self.units)
         scale, reach = self.length_scale, _REACH * self._median
 
         def embedding(name: Hashable, rows: Any) -> Floats:
@@ -130,7 +130,3 @@ class KernelMeanProblem(Problem):
     @cached_property
     def _median(self) -> float:
         return median_distance(self._pooled)
-
-    def _scaled(self, table: Table) -> Floats:
-        with np.errstate(over="ignore"):
-            return ((table.values - self.centre) / self.units).clip(-_FARTHEST, _FARTHEST)

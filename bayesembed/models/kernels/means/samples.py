@@ -1,6 +1,8 @@
 """One sample, or two with the same columns."""
 
+import os
 from collections.abc import Hashable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
@@ -8,7 +10,7 @@ import pandas as pd
 from bayesembed.data.errors import DataError
 from bayesembed.data.ids import decode_ids, encode_ids
 from bayesembed.data.table import Table
-from bayesembed.data.wording import counted
+from bayesembed.data.wording import counted, listed
 from bayesembed.models.kernels.distances import require_complete, require_moderate
 
 MOST_ROWS = 500_000  # of each sample
@@ -37,7 +39,8 @@ class Samples(dict[Hashable, Table]):
 
     def describe(self) -> list[str]:
         if len(self) == 1:
-            return [self.first.describe(), *self.first.notes]
+            rows, names = counted(len(self.first), "row"), self.first.names
+            return [f"One sample of {rows}, with {counted(len(names), 'column')}: {listed(names)}.", *self.first.notes]
         sizes = " and ".join(f"{name!r} of {counted(len(table), 'row')}" for name, table in self.items())
         notes = [note for table in self.values() for note in table.notes]
         return [f"Two samples, {sizes}, with {counted(len(self.first.names), 'column')}.", *notes]
@@ -67,10 +70,11 @@ def _by_name(source: Any) -> Mapping[Hashable, Any]:
         return {"x": source}
     if len(parts) == 2:
         return source if isinstance(source, dict) else dict(zip("xy", parts, strict=True))
-    if isinstance(source, tuple) or any(isinstance(part, pd.DataFrame | Table) for part in parts):
+    are_files = isinstance(parts[0], str | os.PathLike) and Path(parts[0]).is_file()
+    if are_files or isinstance(source, tuple) or any(isinstance(part, pd.DataFrame | Table) for part in parts):
         raise DataError(f"Give one sample by itself, or two as a pair, not a collection of {len(parts)}.")
     return {"x": source}
 
 
 def _is_sample(source: Any) -> bool:
-    return isinstance(source, Table) or pd.api.types.is_list_like(source)
+    return isinstance(source, Table | str | os.PathLike) or pd.api.types.is_list_like(source)

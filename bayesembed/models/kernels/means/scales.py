@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesembed.numerics.arrays import Floats
-from bayesembed.numerics.kernels import median_distance
+from bayesembed.numerics.kernels import capped_spreads, median_distance
 
 _ALIKE = 3  # the widest ratio of spreads at which columns keep their own units
 _LADDER = 2.0 ** np.arange(1, -7, -1 / 3)  # of multiples of the median distance
@@ -12,9 +12,9 @@ _FEWEST_DISTINCT, _KEPT_SHARE = 12, 0.8
 
 
 def column_units(values: Floats, standardise: bool | None) -> Floats:
-    """Ones, or each column's standard deviation. By default the latter if their spreads are too unlike to compare."""
+    """Ones, or each column's spread. By default the latter if the spreads are too unlike to compare."""
     varies = np.ptp(values, axis=0) > 0
-    spreads = np.where(varies, values.std(axis=0, ddof=1), 1)
+    spreads = np.where(varies, capped_spreads(values), 1)
     if standardise is None:
         standardise = varies.any() and spreads[varies].max() > _ALIKE * spreads[varies].min()
     return spreads if standardise else np.ones_like(spreads)

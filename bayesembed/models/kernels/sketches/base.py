@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, validate_data
 
 from bayesembed.data.errors import DataError, require_count
+from bayesembed.data.wording import listed
 from bayesembed.numerics.sketches import CountSketches, Rows, draw_power, outer_sketch
 
 _FLOATS = (np.float64, np.float32)
@@ -44,6 +45,20 @@ class SketchEstimator(BaseEstimator):
             return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, ensure_min_samples=fewest)
         except ValueError as error:
             raise DataError(str(error)) from None
+
+    def _read_second(self, y: Any, X: Rows, remedy: str, *, reset: bool) -> Rows:
+        """A second input. Its columns are noted or checked, as those of X are."""
+        rows, names = read_partner(y, X, remedy), list(getattr(y, "columns", []))
+        if reset:
+            self.n_y_features_in_, self.y_names_in_ = rows.shape[1], names
+        if rows.shape[1] != self.n_y_features_in_:
+            raise DataError(f"y has {rows.shape[1]:,} columns, but had {self.n_y_features_in_:,} in `fit`.")
+        if names and self.y_names_in_ and names != self.y_names_in_:
+            raise DataError(
+                f"y has the columns {listed(names, 20)}. Give those of `fit`, in the same order: "
+                f"{listed(self.y_names_in_, 20)}."
+            )
+        return rows
 
     def _rng(self) -> np.random.Generator:
         try:

@@ -1,5 +1,6 @@
 """Regression and canonical correlation on k-Space features."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,24 @@ _MOST_CHOSEN = 256
 _ROWS_PER_COMPONENT, _USUAL_RANK = 20, 100
 
 
-class KernelPCR(MultiOutputMixin, RegressorMixin, SketchEstimator):
+@dataclass(eq=False, repr=False, kw_only=True)
+class _OnKSpace(SketchEstimator):
+    """The settings that are passed on to `KSpace`."""
+
+    degree: int = 2
+    gamma: float = 1.0
+    coef0: float = 1.0
+    sketch_size: int | None = None
+    random_state: Any = 0
+
+    def _space(self, count: int, rng: np.random.Generator) -> KSpace:
+        shared = {name: getattr(self, name) for name in ("degree", "gamma", "coef0", "sketch_size")}
+        space = KSpace(count, center=True, whiten=True, random_state=int(rng.integers(2**63)), **shared)
+        return space.set_output(transform="default")
+
+
+@dataclass(eq=False, repr=False)
+class KernelPCR(MultiOutputMixin, RegressorMixin, _OnKSpace):
     """Least squares on the leading principal components of the kernel `(gamma * x @ y + coef0) ** degree`.
 
     Args:
@@ -23,24 +41,13 @@ class KernelPCR(MultiOutputMixin, RegressorMixin, SketchEstimator):
         sketch_size, random_state: as in `KSpace`.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        degree: int = 2,
-        gamma: float = 1.0,
-        coef0: float = 1.0,
-        sketch_size: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components, self.sketch_size, self.random_state = n_components, sketch_size, random_state
-        self.degree, self.gamma, self.coef0 = degree, gamma, coef0
+    n_components: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         rows = self._read(X, reset=True, fewest=2)
         targets = read_partner(y, rows, "Give a target for each row.", accept_sparse=False).astype(np.float64)
         count = min(_MOST_CHOSEN, self.sketch_size or _MOST_CHOSEN) if self.n_components is None else self.n_components
-        self.space_ = _space(self, count, self._rng()).fit(rows)
+        self.space_ = self._space(count, self._rng()).fit(rows)
         scores, means = _centred_scores(self.space_, rows)
         weights = subspaces.principal_regression(scores, targets - targets.mean(axis=0), self.n_components is None)
         self.n_components_ = len(weights)
@@ -55,7 +62,8 @@ class KernelPCR(MultiOutputMixin, RegressorMixin, SketchEstimator):
         return _scores(self.space_, rows)[:, : self.n_components_] @ self.coef_.T + self.intercept_
 
 
-class KernelCCA(SketchTransformer):
+@dataclass(eq=False, repr=False)
+class KernelCCA(SketchTransformer, _OnKSpace):
     """The most correlated pairs of polynomials of two views, X and y, of the same rows.
 
     Args:
@@ -64,20 +72,9 @@ class KernelCCA(SketchTransformer):
         degree, gamma, coef0, sketch_size, random_state: as in `KSpace`, for both views.
     """
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        rank: int | None = None,
-        degree: int = 2,
-        gamma: float = 1.0,
-        coef0: float = 1.0,
-        sketch_size: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components, self.rank = n_components, rank
-        self.degree, self.gamma, self.coef0 = degree, gamma, coef0
-        self.sketch_size, self.random_state = sketch_size, random_state
+    n_components: int = 2
+    _: KW_ONLY
+    rank: int | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -86,11 +83,11 @@ class KernelCCA(SketchTransformer):
 
     def fit(self, X: Any, y: Any) -> Self:
         require_count("n_components", self.n_components)
-        views, rng = self._views(self._read(X, reset=True, fewest=2), y), self._rng()
+        views, rng = self._views(self._read(X, reset=True, fewest=2), y, reset=True), self._rng()
         usual = max(self.n_components, min(_USUAL_RANK, views[0].shape[0] // _ROWS_PER_COMPONENT))
         rank = usual if self.rank is None else self.rank
         require_count("rank", rank, least=self.n_components)
-        self.spaces_ = [_space(self, rank, rng).fit(rows) for rows in views]
+        self.spaces_ = [self._space(rank, rng).fit(rows) for rows in views]
         for name, space in zip("Xy", self.spaces_, strict=True):
             if not space.rank_:
                 raise DataError(f"The rows of {name} are all alike under this kernel, so they correlate with nothing.")
@@ -107,22 +104,13 @@ class KernelCCA(SketchTransformer):
         rows = self._read(X, reset=False)
         if y is None:
             return self._variates(0, rows)
-        second = self._views(rows, y)[1]
-        if second.shape[1] != (width := self.spaces_[1].n_features_in_):
-            raise DataError(f"y has {second.shape[1]:,} columns, but had {width:,} in `fit`.")
-        return self._variates(0, rows), self._variates(1, second)
+        return tuple(map(self._variates, (0, 1), self._views(rows, y, reset=False)))
 
-    def _views(self, rows: Rows, y: Any) -> tuple[Rows, Rows]:
-        return rows, read_partner(y, rows, "Give the second view as y, with a row for each row of X.")
+    def _views(self, rows: Rows, y: Any, reset: bool) -> tuple[Rows, Rows]:
+        return rows, self._read_second(y, rows, "Give the second view as y, with a row for each row of X.", reset=reset)
 
     def _variates(self, view: int, rows: Rows) -> np.ndarray:
         return ((_scores(self.spaces_[view], rows) - self.means_[view]) @ self.weights_[view]).astype(rows.dtype)
-
-
-def _space(model: KernelPCR | KernelCCA, count: int, rng: np.random.Generator) -> KSpace:
-    shared = {name: getattr(model, name) for name in ("degree", "gamma", "coef0", "sketch_size")}
-    space = KSpace(count, center=True, whiten=True, random_state=int(rng.integers(2**63)), **shared)
-    return space.set_output(transform="default")
 
 
 def _scores(space: KSpace, rows: Rows) -> np.ndarray:

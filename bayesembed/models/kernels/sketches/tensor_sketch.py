@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesembed.data.errors import DataError, require_count
-from bayesembed.models.kernels.sketches.base import SketchTransformer, draw_polynomial, read_partner, sketched
+from bayesembed.models.kernels.sketches.base import SketchTransformer, draw_polynomial, sketched
 from bayesembed.numerics.sketches import Rows, draw_sketches
 
 
@@ -66,8 +66,6 @@ class CompactBilinear(SketchTransformer):
 
     def transform(self, X: Any, y: Any = None) -> np.ndarray:
         first, second = self._inputs(X, y, reset=False)
-        if second.shape[1] != (width := self.sketches_[1].width):
-            raise DataError(f"The second input has {second.shape[1]:,} columns, but had {width:,} in `fit`.")
         dtype = np.result_type(first.dtype, second.dtype)
         inputs = [rows.astype(dtype, copy=False) for rows in (first, second)]
         return sketched(self.sketches_, inputs, self._n_features_out)
@@ -79,7 +77,7 @@ class CompactBilinear(SketchTransformer):
         rows = self._read(X, reset=reset)
         if self.split is None:
             remedy = "Give the second input as a matrix y. In a pipeline, join the two inputs in X and set `split`."
-            second = read_partner(y, rows, remedy)
+            second = self._read_second(y, rows, remedy, reset=reset)
             if second.shape[1] == 1 and np.ndim(y) == 1:
                 raise DataError(f"y is a vector, as labels are. {remedy}")
             return rows, second
