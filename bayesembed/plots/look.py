@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from io import BytesIO
 from typing import Any, Literal
 
+import pandas as pd
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -80,3 +81,9 @@ def percent(prob: float) -> str:
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie strictly between 0 and 1, such as 0.9 for a 90% interval, not {prob!r}.")
     return f"{100 * prob:g}%"
+
+
+def bulk(values: pd.Series) -> pd.Series:
+    """With gaps for what would stretch an axis: values further from the central 90% than that is wide."""
+    low, high = values.quantile([0.05, 0.95])
+    return values.where(values.between(2 * low - high, 2 * high - low)) if low < high else values

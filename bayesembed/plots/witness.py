@@ -38,6 +38,9 @@ def plot_at_rows(rows: pd.DataFrame, band: pd.DataFrame, samples: Sequence[Hasha
     figure = look.new_figure(9, 3.9, f"The {score.lower()} at the rows, on two columns and in order")
     left, right = figure.subplots(1, 2, width_ratios=(1.2, 1))
     shown = rows.iloc[:, np.argsort([-_explained(x, band["mean"]) for _, x in rows.items()], kind="stable")[:2]]
+    # A far row stays if the score there is clear of zero, as it may be just where the samples differ.
+    stays = shown.apply(look.bulk).notna().all(axis=1).to_numpy() | (band["lower"] * band["upper"] > 0).to_numpy()
+    shown, scores = shown[stays], band["mean"][stays]
     ordered, top = band.sort_values("mean", ignore_index=True), band["mean"].abs().max() or 1
     if len(samples) == 2:
         shades, limits = [look.ORANGE, look.FAINT, look.BLUE], Normalize(-top, top)
@@ -47,7 +50,7 @@ def plot_at_rows(rows: pd.DataFrame, band: pd.DataFrame, samples: Sequence[Hasha
         _draw_band(right, ordered, look.BLUE, None)
 
     colours, size = LinearSegmentedColormap.from_list(score, shades), np.clip(6000 / len(rows), 6, 28)
-    dots = left.scatter(*shown.to_numpy().T, size, band["mean"], cmap=colours, norm=limits, lw=0.2, ec=look.GREY)
+    dots = left.scatter(*shown.to_numpy().T, size, scores, cmap=colours, norm=limits, lw=0.2, ec=look.GREY)
     look.style_axes(figure.colorbar(dots, ax=left, aspect=30).ax, ())
     left.set_xlabel(_column_name(shown.columns[0]), **look.text_style(look.SMALL, look.MUTED))
     left.set_ylabel(_column_name(shown.columns[1]), **look.text_style(look.SMALL, look.MUTED))

@@ -191,7 +191,9 @@ def test_questions_without_an_answer_are_refused(bump):
 def test_an_outlier_does_not_hide_a_shift(standardise):
     x, y = np.random.default_rng(9).normal([[[0, 0]], [[1, 0]]], size=(2, 100, 2))
     x[0, 0] = 999
-    assert fitted((x, y), standardise=standardise).different(0.01)
+    fit = fitted((x, y), standardise=standardise)
+    assert fit.different(0.01)
+    assert fit.plot().axes[0].dataLim.max.max() < 10
 
 
 def test_numbered_columns_are_matched_by_name_and_arrays_by_place():

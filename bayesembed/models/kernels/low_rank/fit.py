@@ -55,8 +55,9 @@ class LowRankFit(DensityFit):
     def plot(self) -> "Figure":
         """The estimated density of each of the first twelve columns, over its histogram. Far outliers are left out."""
         from bayesembed.plots.densities import MOST_PANELS, plot_marginals
+        from bayesembed.plots.look import bulk
 
-        columns, curves = self.data.table.iloc[:, :MOST_PANELS].apply(_bulk), []
+        columns, curves = self.data.table.iloc[:, :MOST_PANELS].apply(bulk), []
         for place, (_, values) in enumerate(columns.items()):
             low, high = values.quantile([0.002, 0.998]) + self.widths.iloc[place] * np.array([-3, 3])
             queries = np.full((_CURVE_POINTS, len(self.data.names)), np.nan)
@@ -85,9 +86,3 @@ class LowRankFit(DensityFit):
 
         search = [Section("The best settings tried", table=self.search.head(10))] if len(self.search) else []
         return [Section("Columns", figure=self.plot()), *search]
-
-
-def _bulk(values: pd.Series) -> pd.Series:
-    """With gaps for the values that lie further from the central 90% than that is wide."""
-    low, high = values.quantile([0.05, 0.95])
-    return values.where(values.between(2 * low - high, 2 * high - low)) if low < high else values
