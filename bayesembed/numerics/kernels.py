@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import gammaln
 
-from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.arrays import Floats, blocks
 
 _BLOCK_CELLS = 2**16  # which stay in the cache
 _LOWEST_EXPONENT = -60  # underflow would slow all later arithmetic
@@ -27,8 +27,7 @@ def gaussian_kernel(x: Floats, y: Floats, scale: float) -> Floats:
 
 def row_blocks(n_rows: int, cells_each: int) -> Iterator[slice]:
     """Slices of so few rows that their part of a kernel matrix is small."""
-    step = max(_BLOCK_CELLS // max(cells_each, 1), 64)
-    return (slice(start, start + step) for start in range(0, n_rows, step))
+    return blocks(n_rows, max(_BLOCK_CELLS // max(cells_each, 1), 64))
 
 
 def capped_spreads(values: Floats) -> Floats:

@@ -6,7 +6,7 @@ modes' signs. That is the circular convolution of the modes' own sketches, so th
 Nothing here is compiled: a first call would wait longer for the compiler than for its result.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import imul
@@ -14,6 +14,8 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy import fft, sparse
+
+from bayesembed.numerics.arrays import blocks
 
 Rows = Any  # a 2-D array or a CSR matrix, of float32 or float64
 Route = Callable[[slice], np.ndarray]  # from a block of rows to an array with axes sketch, row and bucket or frequency
@@ -163,7 +165,3 @@ def outer_sketch(modes: Sequence[tuple[CountSketches, Rows]], size: int) -> np.n
         if not np.isfinite(result[block]).all():
             raise FloatingPointError("The sketch overflowed.")
     return result
-
-
-def blocks(count: int, size: int) -> Iterator[slice]:
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))

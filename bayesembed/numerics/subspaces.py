@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesembed.numerics.sketches import blocks
+from bayesembed.numerics.arrays import blocks
 
 Sketcher = Callable[[slice], np.ndarray]  # gives the sketches of a block of rows
 

@@ -14,7 +14,7 @@ from bayesembed.models.kernels.cross_domain.groups import Ints
 from bayesembed.models.kernels.cross_domain.linear import Compared
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import kernel
-from bayesembed.numerics.lanes import WIDTH, exp, full, lane, load, maximum, padded, sqrt, store, total
+from bayesembed.numerics.lanes import WIDTH, exp, full, largest, load, maximum, padded, sqrt, store, total
 
 _LENGTH, _CROWD, _BARRIER = range(3)
 _LOGIT, _BY_CROWDING, _BY_DOUBT = range(3)  # the logit is its own slope by the log temperature
@@ -58,9 +58,7 @@ def log_density(position: Vector, gradient: Vector, data: Inputs) -> float:
             store(row, (_BY_DOUBT, j), doubt * logit * (1 / (1 + doubt) - 0.5 / own_square - 0.5 * inverse_square))
             store(row, (_LOGIT, j), logit)
             highest = maximum(highest, logit + load(targets, (_BARRIER, group, j)))
-        top = lane(highest, 0)
-        for number in range(1, WIDTH):
-            top = max(top, lane(highest, number))
+        top = largest(highest)
 
         mass, logits, by_crowding, by_doubt = full(0), full(0), full(0), full(0)
         for j in range(0, width, WIDTH):

@@ -1,14 +1,13 @@
 """The cross-domain model, as users configure it."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 
-from bayesembed.data.errors import require_count
+from bayesembed.data.errors import require_between, require_count
 from bayesembed.data.pairs import Pairs
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import Model, Truth
@@ -66,8 +65,7 @@ class CrossDomain(Model[CrossDomainFit]):
                 raise ValueError(f"`{name}` can be {', '.join(map(repr, choices))}, not {getattr(self, name)!r}.")
         if (self.kernel, self.weights) == ("gaussian", "association"):
             raise ValueError("Weights by association must be judged on held-out pairs, which needs `kernel='linear'`.")
-        if not (isinstance(self.ridge, Real) and 0 < float(self.ridge) < np.inf):
-            raise ValueError(f"`ridge` must be a positive number, not {self.ridge!r}.")
+        require_between("ridge", self.ridge)
         for name in ("temperature", "crowding", "doubt", "length_scale"):
             require_scalar_prior(name, getattr(self, name), positive=name != "crowding")
 

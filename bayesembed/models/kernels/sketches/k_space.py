@@ -9,7 +9,8 @@ from scipy.fft import next_fast_len
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.models.kernels.sketches.base import SketchTransformer, draw_polynomial, refusing_overflow, sketched
 from bayesembed.numerics import subspaces
-from bayesembed.numerics.sketches import CountSketches, Rows, blocks, exact_if_possible
+from bayesembed.numerics.arrays import blocks
+from bayesembed.numerics.sketches import CountSketches, Rows, exact_if_possible
 
 LARGEST_SKETCH = 8192  # a fit holds a few square matrices of this side, of 0.5 GB each
 
