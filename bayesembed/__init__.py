@@ -46,10 +46,11 @@ _HOMES = {
     "TimeSeries": "data.time_series",
     "load": "models.loading",
 }
-_PACKAGES = ("datasets", "evaluate")
+_PACKAGES = ("control", "datasets", "evaluate")
 __all__ = [*_HOMES, *_PACKAGES]
 
 if TYPE_CHECKING:
+    from bayesembed import control as control
     from bayesembed import datasets as datasets
     from bayesembed import evaluate as evaluate
     from bayesembed.data.cooccurrence import Cooccurrence as Cooccurrence

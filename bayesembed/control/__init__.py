@@ -1,0 +1,1 @@
+"""Planners, and simulated worlds in which to try them."""
