@@ -1,0 +1,1 @@
+"""The four worlds of Watter et al. (2015)."""
