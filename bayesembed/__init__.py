@@ -44,6 +44,7 @@ _HOMES = {
     "Table": "data.table",
     "TensorSketch": "models.kernels.sketches.tensor_sketch",
     "TimeSeries": "data.time_series",
+    "Transitions": "data.transitions",
     "load": "models.loading",
 }
 _PACKAGES = ("control", "datasets", "evaluate")
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from bayesembed.data.pairs import Pairs as Pairs
     from bayesembed.data.table import Table as Table
     from bayesembed.data.time_series import TimeSeries as TimeSeries
+    from bayesembed.data.transitions import Transitions as Transitions
     from bayesembed.inference.bootstrap import Bootstrap as Bootstrap
     from bayesembed.inference.exact import Exact as Exact
     from bayesembed.inference.gibbs import Gibbs as Gibbs
