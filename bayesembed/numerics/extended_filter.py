@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
+
+from bayesembed.numerics.small_matrices import sandwich, solve, times
 
 # From a state and a step's inputs to the matrix, the shift and the noise's covariance of an equation near that state.
 Linearise = Callable[[Any, Any], tuple[Any, Any, Any]]
 
 _SETTLED = 1e-7  # of the predicted standard deviation
-_SMALL = 6  # up to this size, plain arithmetic that JAX fuses is several times faster than calls to BLAS and LAPACK
 
 
 class Pass(NamedTuple):
@@ -41,7 +41,7 @@ def extended_filter(
             point = _fixed_point(lambda near: update(near)[0], point, jnp.sqrt(cov.diagonal()), iterations)
         mean, cov, log_density = update(point)
         matrix, drift, noise = move(mean, now)
-        return (_times(matrix, mean) + drift, _sandwich(matrix, cov) + noise), Pass(log_density, point, mean)
+        return (times(matrix, mean) + drift, sandwich(matrix, cov) + noise), Pass(log_density, point, mean)
 
     # Recomputing a step for its gradient is faster than storing its many small parts.
     return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), initial, (observed, inputs))[1]
@@ -74,35 +74,12 @@ def _fixed_point(improve: Callable[[Any], Any], start: Any, sd: Any, iterations:
 
 def _update(mean: Any, cov: Any, matrix: Any, offset: Any, noise: Any, values: Any) -> tuple[Any, Any, Any]:
     seen = ~jnp.isnan(values)
-    error = jnp.where(seen, jnp.where(seen, values, 0) - _times(matrix, mean) - offset, 0)
+    error = jnp.where(seen, jnp.where(seen, values, 0) - times(matrix, mean) - offset, 0)
     matrix = jnp.where(seen[:, None], matrix, 0)
     noise = jnp.where(seen[:, None] & seen, noise, jnp.eye(len(seen)))
-    cross = _times(matrix, cov)
-    solved, log_determinant = _solve(_times(cross, matrix.T) + noise, jnp.column_stack([cross, error]))
+    cross = times(matrix, cov)
+    solved, log_determinant = solve(times(cross, matrix.T) + noise, jnp.column_stack([cross, error]))
     gain = solved[:, :-1].T
-    cov = _sandwich(jnp.eye(len(mean)) - _times(gain, matrix), cov) + _sandwich(gain, noise)
+    cov = sandwich(jnp.eye(len(mean)) - times(gain, matrix), cov) + sandwich(gain, noise)
     log_density = -((error * solved[:, -1]).sum() + log_determinant + seen.sum() * math.log(2 * math.pi)) / 2
-    return mean + _times(gain, error), (cov + cov.T) / 2, log_density
-
-
-def _solve(cov: Any, right: Any) -> tuple[Any, Any]:
-    """The solution, and the log determinant."""
-    if (size := len(cov)) > _SMALL:
-        root = jnp.linalg.cholesky(cov)
-        return cho_solve((root, True), right), 2 * jnp.log(root.diagonal()).sum()
-    rows, log_determinant = jnp.column_stack([cov, right]), jnp.zeros(())
-    for i in range(size):
-        log_determinant += jnp.log(rows[i, i])
-        pivot = rows[i] / rows[i, i]
-        rows = jnp.where(jnp.arange(size)[:, None] == i, pivot, rows - rows[:, i, None] * pivot)
-    return rows[:, size:], log_determinant
-
-
-def _times(left: Any, right: Any) -> Any:
-    if max(*left.shape, *right.shape) > _SMALL:
-        return left @ right
-    return (left * right).sum(axis=1) if right.ndim == 1 else (left[:, :, None] * right).sum(axis=1)
-
-
-def _sandwich(outer: Any, inner: Any) -> Any:
-    return _times(_times(outer, inner), outer.T)
+    return mean + times(gain, error), (cov + cov.T) / 2, log_density
