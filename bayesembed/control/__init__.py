@@ -7,15 +7,33 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 _HOMES = {
+    "AICO": "planners",
     "Arm": "worlds.arm",
     "CartPole": "worlds.cart_pole",
+    "Controller": "controller",
+    "Episode": "evaluation",
+    "ILQR": "planners",
+    "Misses": "task",
     "Pendulum": "worlds.pendulum",
     "Plane": "worlds.plane",
+    "Solution": "controller",
+    "Task": "task",
     "World": "world",
+    "evaluate": "evaluation",
+    "run": "evaluation",
 }
 __all__ = [*_HOMES]
 
 if TYPE_CHECKING:
+    from bayesembed.control.controller import Controller as Controller
+    from bayesembed.control.controller import Solution as Solution
+    from bayesembed.control.evaluation import Episode as Episode
+    from bayesembed.control.evaluation import evaluate as evaluate
+    from bayesembed.control.evaluation import run as run
+    from bayesembed.control.planners import AICO as AICO
+    from bayesembed.control.planners import ILQR as ILQR
+    from bayesembed.control.task import Misses as Misses
+    from bayesembed.control.task import Task as Task
     from bayesembed.control.world import World as World
     from bayesembed.control.worlds.arm import Arm as Arm
     from bayesembed.control.worlds.cart_pole import CartPole as CartPole

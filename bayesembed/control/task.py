@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+from bayesembed.data.errors import DataError
 
 
 class Task(eqx.Module):
@@ -21,6 +24,19 @@ class Task(eqx.Module):
 
     def cost(self, state: Array, action: Array) -> Array:
         return (self.miss(state) ** 2).sum() + (self.action_weight * action**2).sum()
+
+
+def require_task(task: object) -> None:
+    if not isinstance(task, Task):
+        raise DataError(f"`task` must be a Task, such as a world's `task`, not {type(task).__name__}.")
+    vectors = task.action_weight, task.low, task.high
+    if not all(eqx.is_array(vector) and vector.size and vector.shape == (np.size(task.low),) for vector in vectors):
+        raise DataError("`action_weight`, `low` and `high` must be arrays with one number for each part of an action.")
+    weight, low, high = (np.asarray(vector) for vector in vectors)
+    if not np.all((weight >= 0) & np.isfinite(weight)):
+        raise DataError(f"`action_weight` must be finite and not negative, but is {weight}.")
+    if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):
+        raise DataError(f"No action lies between `low` {low} and `high` {high}. Use infinity for no limit.")
 
 
 class Misses(eqx.Module):
