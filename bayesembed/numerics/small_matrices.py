@@ -5,12 +5,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 
-_SMALL = 6  # up to this size, plain arithmetic that JAX fuses is several times faster than calls to BLAS and LAPACK
+# Up to these sizes, plain arithmetic that JAX fuses is several times faster than calls to BLAS and LAPACK.
+_SMALL_PRODUCT, _SMALL_SOLVE = 8, 6
 
 
 def solve(cov: Any, right: Any) -> tuple[Any, Any]:
     """The solution, and the log determinant, of a positive definite matrix."""
-    if (size := len(cov)) > _SMALL:
+    if (size := len(cov)) > _SMALL_SOLVE:
         root = jnp.linalg.cholesky(cov)
         return cho_solve((root, True), right), 2 * jnp.log(root.diagonal()).sum()
     rows, log_determinant = jnp.column_stack([cov, right]), jnp.zeros(())
@@ -22,7 +23,7 @@ def solve(cov: Any, right: Any) -> tuple[Any, Any]:
 
 
 def times(left: Any, right: Any) -> Any:
-    if max(*left.shape, *right.shape) > _SMALL:
+    if max(*left.shape, *right.shape) > _SMALL_PRODUCT:
         return left @ right
     return (left * right).sum(axis=1) if right.ndim == 1 else (left[:, :, None] * right).sum(axis=1)
 
