@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from bayesembed.control.task import Task
 from bayesembed.control.world import World, gymnasium
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from bayesembed.plots.animation import Animation
 
 
 @runtime_checkable
@@ -37,6 +40,12 @@ class Episode:
     cost: float
     success: bool
     goal: np.ndarray = field(repr=False)
+
+    def animate(self) -> "Animation":
+        """A film of the run beside the goal."""
+        from bayesembed.plots.frames import animate_frames
+
+        return animate_frames({"run": self.observations / 255, "goal": self.goal[None] / 255})
 
 
 def evaluate(

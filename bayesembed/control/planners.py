@@ -11,6 +11,7 @@ from bayesembed.control.plans import Plan, follow
 from bayesembed.control.riccati import Local, linearise, sweep_back
 from bayesembed.control.task import Task
 from bayesembed.data.errors import DataError, require_between, require_count
+from bayesembed.numerics.one_kernel import as_one_kernel
 from bayesembed.numerics.small_matrices import times
 
 HALVINGS = 6  # of a step, before more damping is tried instead
@@ -84,11 +85,12 @@ def improve(task: Task, start: Any, guess: Plan, iterations: Any, tolerance: Any
         best, near, on_plan, damping, iteration = search
         local = linearise(task, near)
         changes, gains, promise = sweep_back(task, local, near.actions, damping)
-        plan, cost, step = _line_search(task, start, near._replace(gains=gains), changes, best.cost)
-        fell, smooth = cost < best.cost, jnp.isfinite(promise)
-        plan, cost = _either(fell, (plan, cost), (best.plan, best.cost))
+        smooth = jnp.isfinite(promise) | ~on_plan
         # Only on the plan's own path does a failure, or a small promise, say anything about the plan.
-        settled = on_plan & (~smooth | (promise <= tolerance * cost) | (damping > MOST_DAMPING))
+        settled = on_plan & (~smooth | (promise <= tolerance * best.cost) | (damping > MOST_DAMPING))
+        plan, cost, step = _line_search(task, start, near._replace(gains=gains), changes, best.cost, skip=settled)
+        fell = cost < best.cost
+        plan, cost = _either(fell, (plan, cost), (best.plan, best.cost))
         eased = jnp.where(step == 1, jnp.maximum(damping / 10, LEAST_DAMPING), damping)
         damping = jnp.where(fell, eased, jnp.where(on_plan, jnp.maximum(damping * 10, FIRST_DAMPING), damping))
         if rate is None:
@@ -118,18 +120,18 @@ def belief_means(task: Task, local: Local, near: Plan, changes: Any) -> Plan:
         return deviation, (deviation, taken)
 
     none = jnp.zeros_like(near.states[0])
-    deviations, actions = jax.lax.scan(step, none, (local, near.actions, changes, near.gains))[1]
+    deviations, actions = as_one_kernel(lambda: jax.lax.scan(step, none, (local, near.actions, changes, near.gains)))[1]
     return Plan(near.states + jnp.concatenate([none[None], deviations]), actions, near.gains)
 
 
-def _line_search(task: Task, start: Any, plan: Plan, changes: Any, to_beat: Any) -> tuple[Plan, Any, Any]:
+def _line_search(task: Task, start: Any, plan: Plan, changes: Any, to_beat: Any, skip: Any) -> tuple[Plan, Any, Any]:
     """Halve the changes until the cost falls. Returns the last plan tried, its cost and its step."""
 
     def halve(trial: Any) -> Any:
         step = trial[2] / 2
         return *follow(task, start, plan._replace(actions=plan.actions + step * changes)), step
 
-    first = plan, to_beat, jnp.asarray(2, start.dtype)
+    first = plan, to_beat, jnp.where(skip, 0, 2).astype(start.dtype)
     return jax.lax.while_loop(lambda trial: (trial[1] >= to_beat) & (trial[2] > 0.5**HALVINGS), halve, first)
 
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayesembed.control.task import Task
+from bayesembed.numerics.one_kernel import as_one_kernel
 from bayesembed.numerics.small_matrices import times
 
 
@@ -38,6 +39,6 @@ def follow(task: Task, start: Any, plan: Plan) -> tuple[Plan, Any]:
         return (state, cost + task.cost(state, action).astype(start.dtype)), (state, action)
 
     rows = plan.states[:-1], plan.actions, plan.gains
-    (_, cost), (states, actions) = jax.lax.scan(step, (start, jnp.zeros((), start.dtype)), rows)
+    (_, cost), (states, actions) = as_one_kernel(lambda: jax.lax.scan(step, (start, jnp.zeros((), start.dtype)), rows))
     cost = jnp.where(jnp.isfinite(cost + states.sum()), cost, jnp.inf)
     return Plan(jnp.concatenate([start[None], states]), actions, plan.gains), cost

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from bayesembed.control.plans import Plan
 from bayesembed.control.task import Task
+from bayesembed.numerics.one_kernel import as_one_kernel
 from bayesembed.numerics.small_matrices import sandwich, solve, times
 
 
@@ -43,9 +44,10 @@ def sweep_back(task: Task, local: Local, actions: Any, damping: Any) -> tuple[An
         slope = slope + to_go[0] + times(curvature, gap)
         through = times(by_action.T, curvature)
         felt = times(through, by_action)
-        weight = task.action_weight + damping * (task.action_weight + felt.diagonal()) + 1e-20
+        identity = jnp.eye(len(action))
+        weight = task.action_weight + damping * (task.action_weight + (felt * identity).sum(axis=0)) + 1e-20
         gradient = task.action_weight * action + times(by_action.T, slope)
-        hessian, cross = felt + jnp.diag(weight), times(through, by_state)
+        hessian, cross = felt + identity * weight, times(through, by_state)
         change, gain = _best_within(hessian, gradient, cross, task.low - action, task.high - action)
         # Joseph's form, a sum of squares, which rounding cannot make negative.
         curvature = sandwich((by_state + times(by_action, gain)).T, curvature) + times(gain.T * weight, gain)
@@ -54,7 +56,7 @@ def sweep_back(task: Task, local: Local, actions: Any, damping: Any) -> tuple[An
         return (slope, (curvature + curvature.T) / 2), (change, gain, promise)
 
     nothing = jnp.zeros_like(local.slope[0]), jnp.zeros_like(local.curvature[0])
-    changes, gains, promises = jax.lax.scan(step, nothing, (local, actions), reverse=True)[1]
+    changes, gains, promises = as_one_kernel(lambda: jax.lax.scan(step, nothing, (local, actions), reverse=True))[1]
     return changes, gains, promises.sum()
 
 
