@@ -20,6 +20,7 @@ _HOMES = {
     "DCODE": "models.dynamics.dcode.model",
     "DER": "models.networks.communities.der",
     "DataError": "data.errors",
+    "E2C": "models.dynamics.e2c.model",
     "Exact": "inference.exact",
     "Fit": "posterior.fit",
     "Gibbs": "inference.gibbs",
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
     from bayesembed.inference.point import Point as Point
     from bayesembed.inference.svi import SVI as SVI
     from bayesembed.models.dynamics.dcode.model import DCODE as DCODE
+    from bayesembed.models.dynamics.e2c.model import E2C as E2C
     from bayesembed.models.dynamics.state_space.model import StateSpace as StateSpace
     from bayesembed.models.kernels.cross_domain.model import CrossDomain as CrossDomain
     from bayesembed.models.kernels.latent_tree.model import LatentTree as LatentTree

@@ -93,6 +93,11 @@ def as_images(array: Any, shape: Shape | None = None) -> Images:
     return Layout.of(rows, shape).stored(rows)
 
 
+def as_unit(images: Images) -> NDArray[np.float32]:
+    """On the scale 0-1."""
+    return np.divide(images, 255, dtype=np.float32)
+
+
 def as_rows(source: Any, name: str) -> Any:
     """Something that can be sliced by image. An array on disk stays there."""
     if isinstance(source, pd.DataFrame | pd.Series):

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -69,6 +69,11 @@ class Controls:
 
     def has_spent(self, share: float) -> bool:
         return self.max_time is not None and time.monotonic() - self.began > share * self.max_time
+
+    def remaining(self) -> "Controls":
+        """For a run that starts now, with the time that is left."""
+        now = time.monotonic()
+        return replace(self, max_time=self.max_time and max(self.began + self.max_time - now, 1e-3), began=now)
 
 
 def run(

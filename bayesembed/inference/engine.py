@@ -87,6 +87,20 @@ class Averaging(NamedTuple):
     exact: Callable[[int], "Engine"] | None = None  # replaces `engine` where a chain's draws are used, not its mean
 
 
+class Amortised(NamedTuple):
+    """A model and a guide that hold networks. Both are called with `(networks, data, rows, done)`.
+
+    `rows` number a minibatch, and `done` is the share of the training that is over.
+    """
+
+    model: Callable[..., None]
+    guide: Callable[..., None]
+    networks: Callable[[Any], Any]  # from a JAX key to an equinox module, all of whose float arrays are trained
+    data: Any  # a pytree of arrays
+    rows: int
+    batch: int
+
+
 class Target(NamedTuple):
     """A NumPyro program with its arguments, and the accelerators that its model offers, each built on demand."""
 
@@ -104,6 +118,7 @@ class Target(NamedTuple):
     filter: Callable[["Kalman"], Sampler] | None = None
     deterministic: bool = False  # whether `search` always gives the same estimate, so that restarts show nothing
     closed_form: Callable[[int, Generator], Arrays] | None = None  # makes so many independent posterior draws
+    amortised: Amortised | None = None
 
 
 class Engine(ABC):

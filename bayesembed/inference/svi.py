@@ -57,6 +57,10 @@ class SVI(Engine):
         require_count("max_draws", self.max_draws)
 
     def sampler(self, target: Target) -> Sampler:
+        if target.amortised:
+            from bayesembed.inference.amortised import Training  # equinox and optax take a while to import
+
+            return Training(target.amortised, self.steps)
         return Approximation(target.subsampled() if target.subsampled else TracedDensity(target), self)
 
     def problems(self, states: Sequence[Arrays], stats: Arrays) -> list[str]:

@@ -25,7 +25,7 @@ from bayesembed.data.errors import DataError
 from bayesembed.inference.engine import Arrays, Generator, Target, Vector
 
 _START_TRIES = 100
-_TRACING = threading.RLock()
+TRACING = threading.RLock()
 
 
 @partial(
@@ -72,7 +72,7 @@ class Call:
 
 def precompile(function: Any, *examples: Any, **static: Any) -> Callable[..., Any]:
     """A jitted function, compiled for arguments like these, that any thread can call and that returns NumPy arrays."""
-    with _TRACING, jax.enable_x64(True):
+    with TRACING, jax.enable_x64(True):
         compiled = function.lower(*examples, **static).compile()
 
     def call(*arguments: Any) -> Any:
@@ -102,7 +102,7 @@ class TracedDensity:
             raise ValueError("This engine needs a model that has a program.")
         leaves, tree = jax.tree.flatten(target.arguments)
         constants = tuple(None if isinstance(leaf, np.ndarray) else leaf for leaf in leaves)
-        with _TRACING, jax.enable_x64(True):
+        with TRACING, jax.enable_x64(True):
             call = Call(target.program, _arrays(target), (tree, constants))
             trace = handlers.trace(handlers.substitute(call.model(), substitute_fn=init_to_feasible)).get_trace()
             call = replace(call, shapes=_latent_shapes(trace))

@@ -89,11 +89,14 @@ class Model(ABC, Generic[FitType]):
         default = problem.default_engine()
         if engine in ("auto", default.name):
             return default
+        self._require_supported(engine)
+        return engine if isinstance(engine, Engine) else problem.engine_named(engine)
+
+    def _require_supported(self, engine: str | Engine) -> None:
         name = engine.name if isinstance(engine, Engine) else engine
-        if name not in self.engines:
+        if name not in (*self.engines, "auto"):
             supported = ", ".join(map(repr, self.engines))
             raise ValueError(f"{type(self).__name__} runs on the engines {supported} and 'auto', not on {name!r}.")
-        return engine if isinstance(engine, Engine) else problem.engine_named(name)
 
 
 def draw_scalars(priors: Mapping[str, Distribution], rng: Generator) -> Arrays:

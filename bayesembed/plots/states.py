@@ -9,7 +9,6 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from bayesembed.plots import look
 
@@ -18,7 +17,7 @@ _MOST_VECTOR_POINTS = 5000
 
 def plot_states(
     mean: pd.DataFrame,
-    sd: NDArray[np.float64],
+    ends: tuple[NDArray[np.float64], NDArray[np.float64]],
     series: pd.DataFrame,
     measured: Sequence[Hashable | None],
     *,
@@ -26,16 +25,15 @@ def plot_states(
     kind: str,
 ) -> Figure:
     """Draw a panel for each column of `mean`. A series joins the one that it has `measured`, or else gets its own."""
-    band, reach = f"{look.percent(prob)} band", ndtri((1 + prob) / 2)
+    band = f"{look.percent(prob)} band"
     times, time_name = _positions(mean.index)
     n_panels = mean.shape[1] + sum(name not in mean for name in measured)
     figure = look.new_figure(8, 1.7 + 1.45 * n_panels, f"The {kind} states over time, each with a {band}")
     axes = figure.subplots(n_panels, sharex=True, squeeze=False)[:, 0]
     dense = len(times) > _MOST_VECTOR_POINTS
 
-    for ax, (name, centre), half in zip(axes, mean.items(), reach * sd.T, strict=False):
+    for ax, (name, centre), low, high in zip(axes, mean.items(), ends[0].T, ends[1].T, strict=False):
         ax.plot(times, centre, color=look.BLUE, lw=1.3, marker="o" if len(times) == 1 else "", label=f"{kind} mean")
-        low, high = centre - half, centre + half
         ax.fill_between(times, low, high, color=look.BLUE, alpha=0.2, lw=0, label=band, rasterized=dense)
         ax.set_title(_title(name, "state"), loc="left", pad=4, **look.text_style())
     spare = iter(axes[mean.shape[1] :])
@@ -43,7 +41,7 @@ def plot_states(
     for (name, values), component in zip(series.items(), measured, strict=True):
         ax = axes[mean.columns.get_loc(component)] if component in mean else next(spare)
         ax.plot(times, values, "o", color=look.MUTED, ms=size, mew=0, zorder=1.5, label="observed", rasterized=dense)
-        title = ", with ".join(filter(None, [ax.get_title("left"), _title(name, "series")]))
+        title = ", with ".join(filter(None, dict.fromkeys([ax.get_title("left"), _title(name, "series")])))
         ax.set_title(look.shorten(title, 90), loc="left", pad=4, **look.text_style())
 
     for ax in axes:

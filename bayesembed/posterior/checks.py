@@ -43,6 +43,13 @@ class Check:
         return self.table.to_html(float_format="{:.3g}".format) + (self.note and f"<p>{self.note}</p>")
 
 
+def chosen_statistics(own: Mapping[str, Statistic], chosen: Iterable[str] | None) -> dict[str, Statistic]:
+    names = own if chosen is None else [chosen] if isinstance(chosen, str) else list(chosen)
+    if unknown := [name for name in names if name not in own]:
+        raise ValueError(f"There is no statistic {unknown[0]!r}. Choose from {', '.join(map(repr, own))}.")
+    return {name: own[name] for name in names}
+
+
 def run_check(statistics: Mapping[str, Statistic], data: Any, replicates: Iterable[Any], prob: float) -> Check:
     if not statistics:
         raise ValueError("There are no statistics to check.")

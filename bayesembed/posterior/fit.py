@@ -19,7 +19,7 @@ from bayesembed.data.wording import counted
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Arrays, Engine
 from bayesembed.posterior import labelled, ranking, storage
-from bayesembed.posterior.checks import Check, run_check
+from bayesembed.posterior.checks import Check, chosen_statistics, run_check
 from bayesembed.posterior.diagnostics import ConvergenceWarning, Diagnostics, Monitor
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 
@@ -49,6 +49,7 @@ class Fit:
     def judge(cls, problem: Problem, run: driver.Run, monitor: Monitor) -> Self:
         """Diagnose a new run, and warn once if it fails."""
         diagnostics = monitor.diagnose(run)
+        diagnostics = replace(diagnostics, problems=diagnostics.problems + problem.faults())
         if diagnostics.uncertainty == "posterior" and not problem.has_exact_program:
             diagnostics = replace(diagnostics, uncertainty="approximate")
         if not diagnostics.ok:
@@ -192,11 +193,7 @@ class Fit:
         if callable(statistics):
             raise TypeError("Give the function a name: `fit.check({'my statistic': function})`.")
         if not isinstance(statistics, Mapping):
-            own = self._problem.statistics()
-            names = own if statistics is None else [statistics] if isinstance(statistics, str) else list(statistics)
-            if unknown := [name for name in names if name not in own]:
-                raise ValueError(f"There is no statistic {unknown[0]!r}. Choose from {', '.join(map(repr, own))}.")
-            statistics = {name: own[name] for name in names}
+            statistics = chosen_statistics(self._problem.statistics(), statistics)
         check = run_check(statistics, self.data, self.simulate(n, seed), prob)
         return replace(check, note=_CHECK_NOTES.get(self.engine.uncertainty, ""))
 

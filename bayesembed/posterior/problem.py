@@ -81,6 +81,10 @@ class Problem(ABC):
         """Refuse data that cannot be fitted, or are too large for the engine."""
         return
 
+    def faults(self) -> list[str]:
+        """Reasons not to trust the fit that no engine can see, each with its remedy."""
+        return []
+
     def align(self, sites: Arrays) -> Arrays:
         """Undo the symmetries, so that every site can be summarised."""
         return sites

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.wording import listed
@@ -94,10 +95,11 @@ class StateSpaceFit(Fit):
             raise DataError(f"The state has no component {absent[0]!r}. It has {listed(names)}.")
         states = self.states(smoothed).sel(component=shown, other_component=shown)
         mean = pd.DataFrame(states["mean"].to_numpy(), self.data.times, shown)
-        sd = np.sqrt(states["cov"].to_numpy().diagonal(axis1=1, axis2=2))
+        half = -ndtri(tail_mass(prob)) * np.sqrt(states["cov"].to_numpy().diagonal(axis1=1, axis2=2))
+        ends = mean.to_numpy() - half, mean.to_numpy() + half
         series = self.data.table.iloc[:, :_MOST_PANELS]
         measured = [None if place is None else names[place] for place in self._measured()[:_MOST_PANELS]]
-        return plot_states(mean, sd, series, measured, prob=prob, kind="smoothed" if smoothed else "filtered")
+        return plot_states(mean, ends, series, measured, prob=prob, kind="smoothed" if smoothed else "filtered")
 
     @cached_property
     def _averaged(self) -> Arrays:

@@ -1,0 +1,105 @@
+"""SVI for a model and guide that hold neural networks: Adam climbs the evidence lower bound of minibatches."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from numpyro.infer import Trace_ELBO
+
+from bayesembed.inference.engine import Amortised, Arrays, Batch, Generator
+from bayesembed.inference.traced import TRACING
+
+_LEARNING_RATE = 3e-3
+_RISE = 0.02  # the share of the steps over which the rate rises. Then it falls to zero along a cosine
+_LONGEST_GRADIENT = 10
+_WEIGHT_DECAY = 0.02
+_CHUNK = 64  # steps in one compiled call
+
+_adam = optax.chain(
+    optax.zero_nans(),
+    optax.clip_by_global_norm(_LONGEST_GRADIENT),
+    optax.scale_by_adam(),
+    optax.add_decayed_weights(_WEIGHT_DECAY),
+)
+
+
+class _Programs(NamedTuple):
+    model: Callable[..., None]
+    guide: Callable[..., None]
+    rows: int
+    batch: int
+
+
+class Training:
+    """The warm-up trains the networks, and a draw is their `weights`, as `with_weights` reads them."""
+
+    def __init__(self, amortised: Amortised, steps: int) -> None:
+        self.amortised, self.warmup = amortised, steps
+        self.programs = _Programs(amortised.model, amortised.guide, amortised.rows, amortised.batch)
+        self.data, self.like = jax.device_put(amortised.data), amortised.networks(jax.random.key(0))
+        with TRACING:  # compile before the chains' threads start
+            self._advance(self.start(np.random.default_rng(0)), range(0))
+
+    def start(self, rng: Generator) -> Arrays:
+        seed = rng.integers(2**31, dtype=np.int32)
+        weights = _weights_of(self.amortised.networks(jax.random.key(seed)))[0]
+        moments = {f"adam_{place}": leaf for place, leaf in enumerate(jax.tree.leaves(_adam.init(weights)))}
+        return jax.tree.map(np.array, {"seed": seed, "weights": weights, "elbo": np.zeros(self.warmup), **moments})
+
+    def warm(self, state: Arrays, steps: range, rng: Generator) -> None:
+        for first in range(steps.start, steps.stop, _CHUNK):
+            self._advance(state, range(first, min(first + _CHUNK, steps.stop)))
+
+    def draw(self, state: Arrays, steps: range, rng: Generator) -> Batch:
+        made = state["elbo"][state["elbo"] != 0]
+        late = np.full(len(steps), made[len(made) * 9 // 10 :].mean())
+        return Batch({"weights": np.tile(state["weights"], (len(steps), 1))}, {"lp": late})
+
+    def _advance(self, state: Arrays, steps: range) -> None:
+        names = sorted(name for name in state if name.startswith("adam_"))
+        counts = np.array([steps.start, steps.stop, self.warmup], np.int32)
+        weights, moments, elbo = _climb(
+            self.programs, self.like, self.data, state["weights"], [state[n] for n in names], state["seed"], counts
+        )
+        state.update(zip(("weights", *names), map(np.asarray, (weights, *moments)), strict=True))
+        state["elbo"][steps.start : steps.stop] = np.asarray(elbo)[: len(steps)]
+
+
+def with_weights(like: Any, weights: Any) -> Any:
+    """Networks of the same make as `like`, with these weights."""
+    return eqx.combine(_weights_of(like)[1](weights), like)
+
+
+def _weights_of(networks: Any) -> tuple[Array, Callable[[Any], Any]]:
+    return ravel_pytree(eqx.filter(networks, eqx.is_inexact_array))
+
+
+@eqx.filter_jit
+def _climb(
+    programs: _Programs, like: Any, data: Any, weights: Any, moments: list[Any], seed: Any, counts: Any
+) -> tuple[Array, list[Array], Array]:
+    """Each step has a random key of its own, so it does not matter how the steps are split among calls."""
+    first, stop, total = counts
+
+    def loss(weights: Array, key: Array, done: Array) -> Array:
+        rows_key, draws_key = jax.random.split(key)
+        rows = jax.random.randint(rows_key, (programs.batch,), 0, programs.rows)
+        arguments = with_weights(like, weights), data, rows, done
+        return Trace_ELBO().loss(draws_key, {}, programs.model, programs.guide, *arguments) / programs.batch
+
+    def step(number: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
+        (weights, adam, elbo), done = carry, (number + 0.5) / total
+        value, gradient = jax.value_and_grad(loss)(weights, jax.random.fold_in(jax.random.key(seed), number), done)
+        direction, adam = _adam.update(gradient, adam, weights)
+        rate = _LEARNING_RATE * jnp.minimum(done / _RISE, jnp.cos(jnp.pi / 2 * done) ** 2)
+        return (weights - rate * direction).astype(weights.dtype), adam, elbo.at[number - first].set(-value)
+
+    adam = jax.tree.unflatten(jax.tree.structure(_adam.init(weights)), moments)
+    weights, adam, elbo = jax.lax.fori_loop(first, stop, step, (weights, adam, jnp.zeros(_CHUNK)))
+    return weights, jax.tree.leaves(adam), elbo

@@ -1,0 +1,1 @@
+"""Embed to control: latent dynamics learned from images."""

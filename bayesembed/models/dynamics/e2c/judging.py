@@ -1,0 +1,61 @@
+"""Whether training gave a map that can be trusted, judged on images that no network was trained on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.neighbors import KNeighborsRegressor
+
+from bayesembed.models.dynamics.e2c.episodes import Episodes
+from bayesembed.models.dynamics.e2c.learned import Learned
+from bayesembed.models.dynamics.e2c.training import Record
+from bayesembed.numerics.arrays import spaced
+
+_MOST_LOST = 0.15  # of the variance, beyond what finitely many neighbours lose anyway
+_MOST_ERROR = 0.6  # of a typical step
+_NEIGHBOURS = 3
+_JUDGED, _COMPARED = 500, 10_000  # images
+
+
+def judge(learned: Learned, record: Record, episodes: Episodes) -> tuple[list[str], list[str]]:
+    """Sentences on how training went, and its faults with their remedies."""
+    codes, runs = record.restarts[0], episodes.held_out
+    known, judged = spaced(episodes.training.first, _COMPARED), spaced(runs.first + 1, _JUDGED)
+    rows = np.concatenate([known, judged])
+    components = learned.camera.lens.of_bytes(episodes.images[rows])
+    moves = np.linalg.norm(codes[runs.first + 1] - codes[runs.first], axis=1)
+    error = np.linalg.norm(learned.step(codes, runs)[1], axis=1).mean() / (moves.mean() + 1e-12)
+    lost = _lost(codes[rows], components, len(known))
+    disagreement = min((_lost(codes[rows], other[rows], len(known)) for other in record.restarts[1:]), default=np.nan)
+    longer = f"`engine=be.SVI(steps={3 * record.steps})`"
+
+    notes = [
+        f"The svi engine trained the map for {record.steps:,} steps, and the best of {len(record.restarts)} was kept.",
+        f"On {len(runs.first):,} held-out transitions, the error of a prediction is {error:.0%} of the move.",
+    ]
+    if learned.dynamics.transition.still:
+        notes.append("Nothing was found to move without an action.")
+    if runs.ahead.max() == 1:
+        notes.append("No held-out transitions follow one another, so bands are calibrated for one step only.")
+    faults = {
+        "`max_time` cut training short. Fit again with more time.": not record.whole,
+        f"The objective has not settled. Fit again with {longer}.": record.whole and not record.settled,
+        f"The dynamics predict held-out steps poorly. Give more transitions, or stack two frames so that speeds show, "
+        f"or fit again with a larger `dim` or with {longer}.": not error <= _MOST_ERROR,
+        f"Different images share their codes: {lost:.0%} of what tells them apart is lost. Use a larger `dim`.": lost
+        > _MOST_LOST,
+        "One run cannot show that restarts agree. Fit again with `chains=4`.": len(record.restarts) == 1,
+        f"No other restart found a map like the best one. Fit again with more `chains`, or with {longer}.": disagreement
+        > _MOST_LOST,
+    }
+    return notes, [fault for fault, found in faults.items() if found]
+
+
+def _lost(codes: NDArray[Any], target: NDArray[Any], known: int) -> float:
+    """The share of the target's variance that neighbours on the map miss, beyond what its own neighbours miss."""
+
+    def missed(places: NDArray[Any]) -> float:
+        guess = KNeighborsRegressor(_NEIGHBOURS).fit(places[:known], target[:known]).predict(places[known:])
+        return float(((guess - target[known:]) ** 2).mean(axis=0).sum() / (target.var(axis=0).sum() + 1e-12))
+
+    return missed(codes) - missed(target)

@@ -1,0 +1,63 @@
+"""A sequence of readings as a state-space model, for the Kalman engine."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import stats
+
+from bayesembed.data.time_series import TimeSeries
+from bayesembed.inference.kalman import Kalman
+from bayesembed.models.dynamics.e2c.problem import E2CProblem
+from bayesembed.models.dynamics.e2c.programs import TAILS
+from bayesembed.models.dynamics.e2c.reading import Reading
+from bayesembed.models.dynamics.state_space.model import StateSpace
+from bayesembed.numerics.arrays import Floats
+from bayesembed.posterior.diagnostics import ConvergenceWarning
+
+_AS_NORMAL = stats.t.ppf(0.95, TAILS) / stats.norm.ppf(0.95)  # so that a normal's 90% interval is the t's
+
+
+class Tracker:
+    """A step's controls are its action and then the covariance of its reading, so one compiled model serves all."""
+
+    def __init__(self, problem: E2CProblem) -> None:
+        self.problem = problem
+
+    def __call__(self, reading: Reading, actions: Floats, smoothed: bool) -> tuple[Floats, Floats]:
+        """The mean and covariance of each state. There is an action after every image."""
+        controls = np.column_stack([actions, reading.cov.reshape(len(actions), -1)])
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # one run, whose draws are not used
+            fit = self._model.fit(
+                TimeSeries(reading.mean, controls=controls), engine=Kalman(), chains=1, draws=1, progress=False
+            )
+        states = fit.states(smoothed)
+        return states["mean"].to_numpy(), states["cov"].to_numpy()
+
+    @cached_property
+    def _model(self) -> StateSpace:
+        problem, learned = self.problem, self.problem.learned
+        dim, actions = problem.codes.shape[1], len(problem.data.low)
+        dynamics = jax.tree.map(
+            lambda leaf: jax.device_put(leaf) if isinstance(leaf, np.ndarray) else leaf, learned.dynamics
+        )
+        waves, _, scale = learned.step(problem.codes, problem.episodes.training)
+        doubt = learned.last_layer.amplitude**2 * ((waves @ learned.last_layer.root) ** 2).sum(axis=2).mean(axis=1)
+
+        def transition(state: Any, control: Any) -> Any:
+            return dynamics(state, control[:actions])
+
+        def observation_cov(control: Any) -> Any:
+            return control[actions:].reshape(dim, dim)
+
+        return StateSpace(
+            initial_mean=problem.codes.mean(axis=0, dtype=float),
+            initial_cov=4 * problem.codes.var(axis=0, dtype=float),
+            transition=transition,
+            transition_cov=((_AS_NORMAL * learned.noise.process * scale) ** 2).mean(axis=0) + doubt,
+            observation=np.eye(dim),
+            observation_cov=observation_cov,
+        )
