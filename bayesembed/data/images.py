@@ -57,6 +57,8 @@ class Layout:
     def read(self, source: Any) -> tuple[NDArray[np.float32], bool]:
         """Later images on the scale 0-1, and whether there was just one. They may be noisy, or hold NaN."""
         array = _numbers(source, "images")
+        if not array.size:
+            raise DataError(f"There are no images. Give one of shape {self.given}, or a sequence of them.")
         if self.given in (array.shape, array.shape[1:]):
             single, array = array.shape == self.given, self._channels_first(array.reshape(-1, *self.given))
         elif self.shape in (array.shape, array.shape[1:]):
@@ -85,12 +87,6 @@ class Layout:
 
     def _channels_first(self, block: NDArray[Any]) -> NDArray[Any]:
         return (np.moveaxis(block, -1, -3) if self.channels_last else block).reshape(-1, *self.shape)
-
-
-def as_images(array: Any, shape: Shape | None = None) -> Images:
-    """A sequence of images as uint8 (n, channels, height, width). `shape` is that of one of the results."""
-    rows = as_rows(array, "images")
-    return Layout.of(rows, shape).stored(rows)
 
 
 def as_unit(images: Images) -> NDArray[np.float32]:

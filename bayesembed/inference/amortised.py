@@ -43,6 +43,7 @@ class Training:
         self.amortised, self.warmup = amortised, steps
         self.programs = _Programs(amortised.model, amortised.guide, amortised.rows, amortised.batch)
         self.data, self.like = jax.device_put(amortised.data), amortised.networks(jax.random.key(0))
+        self.is_double = jnp.result_type(float) == np.float64  # the chains' threads do not inherit this setting
         with TRACING:  # compile before the chains' threads start
             self._advance(self.start(np.random.default_rng(0)), range(0))
 
@@ -64,9 +65,10 @@ class Training:
     def _advance(self, state: Arrays, steps: range) -> None:
         names = sorted(name for name in state if name.startswith("adam_"))
         counts = np.array([steps.start, steps.stop, self.warmup], np.int32)
-        weights, moments, elbo = _climb(
-            self.programs, self.like, self.data, state["weights"], [state[n] for n in names], state["seed"], counts
-        )
+        with jax.enable_x64(self.is_double):
+            weights, moments, elbo = _climb(
+                self.programs, self.like, self.data, state["weights"], [state[n] for n in names], state["seed"], counts
+            )
         state.update(zip(("weights", *names), map(np.asarray, (weights, *moments)), strict=True))
         state["elbo"][steps.start : steps.stop] = np.asarray(elbo)[: len(steps)]
 

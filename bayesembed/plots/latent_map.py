@@ -32,6 +32,9 @@ def plot_latent_map(codes: ArrayLike, colours: pd.DataFrame | None = None) -> Fi
     colours = pd.DataFrame(index=range(count)) if colours is None else colours
     if len(colours) != count:
         raise ValueError(f"There are {count:,} codes, but colours has {len(colours):,} rows.")
+    if len(wordy := colours.select_dtypes(exclude=["number", "bool"]).columns):
+        raise ValueError(f"Column {wordy[0]!r} of colours does not hold numbers. Code it as numbers, or leave it out.")
+    colours = colours.astype(float)
     rows = np.random.default_rng(0).permutation(count)[:MAX_POINTS]  # shuffled, so that no episode lies on top
     columns = [values for _, values in colours.iloc[rows, :MAX_PANELS].items()] or [None]
     down = math.ceil(len(columns) / 3)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from bayesembed import DataError
-from bayesembed.data.images import Layout, as_images
+from bayesembed.data.images import Layout
 
 # The channels of each layout, and how a user would hold images of (n, channels, 6, 7).
 LAYOUTS = {
@@ -20,6 +20,12 @@ LAYOUTS = {
     "rgba": (4, lambda x: x.transpose(0, 2, 3, 1)),
     "stack": (6, lambda x: np.stack([x[:, :3], x[:, 3:]], axis=1).transpose(0, 1, 3, 4, 2)),
 }
+
+
+def as_images(source, shape=None):
+    return Layout.of(source, shape).stored(source)
+
+
 SCALES = {
     "bytes": lambda x: x,
     "integers": lambda x: x.astype(int),

@@ -48,6 +48,6 @@ class Episodes(NamedTuple):
 
 
 def _runs(first: NDArray[np.integer], action: NDArray[np.float32]) -> Runs:
-    run = np.cumsum(np.diff(first, prepend=first[0]) > 1)
+    run = np.cumsum(np.diff(first, prepend=first[:1]) > 1)
     ahead = np.searchsorted(run, run, side="right") - np.arange(len(run))
     return Runs(first.astype(np.int32), ahead.astype(np.int32), action)

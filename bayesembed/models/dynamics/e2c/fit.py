@@ -90,6 +90,8 @@ class E2CFit(Fit):
             effort: the cost of an action at full strength, where a step at a typical distance from the goal costs 1.
         """
         require_between("effort", effort)
+        if not isinstance(avoid, Iterable):
+            raise DataError(f"`avoid` must be a list with a stack of images for each region, not {avoid!r}.")
         outlines = [np.atleast_2d(self.encode(outline)) for outline in avoid]
         if any(not np.ptp(outline, axis=0).any() for outline in outlines):
             raise DataError("Each entry of `avoid` must be a stack of different images that outline one region.")
@@ -127,19 +129,17 @@ class E2CFit(Fit):
         seed: int = 0,
     ) -> pd.DataFrame:
         """The cheapest `k` plans or sequences of actions, with their costs, ranks, and chances `p_best` of winning."""
-        named = candidates if isinstance(candidates, Mapping) else dict(enumerate(candidates))
-        sequences = [queries.as_actions(self.data, x.actions if isinstance(x, Plan) else x) for x in named.values()]
-        if len(lengths := {len(actions) for actions in sequences}) != 1:
-            raise DataError(f"Give one or more plans of one length, as each step adds cost, not {sorted(lengths)}.")
+        named = queries.as_candidates(self.data, candidates)
         task, rng = self.task(goal, avoid=avoid, effort=effort), _generator(seed)
         starts = self._starts(observation, rng)
-        costs = np.column_stack([plans.path_costs(task, self._paths(starts, each, rng), each) for each in sequences])
+        costs = np.column_stack([plans.path_costs(task, self._paths(starts, x, rng), x) for x in named.values()])
         return plans.rank_costs(costs, as_index(list(named)).rename("plan"), k, by, prob, seed)
 
     def log_predictive(self, data: Transitions) -> pd.Series:
         """For each transition, the log density of the next image's pixels, given the image and the action."""
+        data = queries.as_transitions(data, like=self.data)
         learned, rng, density = self._problem.learned, _generator(0), []
-        layers, starts = spaced(self._layers, _SCORING_DRAWS), learned.camera.of_bytes(self._like(data).observation)
+        layers, starts = spaced(self._layers, _SCORING_DRAWS), learned.camera.of_bytes(data.observation)
         codes = learned.predicted_codes(layers, starts, data.action[:, None], rng)[:, :, 0]
         for part in blocks(len(data), 256 // _SCORING_DRAWS):
             logits = learned.log_odds(np.concatenate(codes[part])).reshape(-1, len(layers), *data.layout.shape)
@@ -162,6 +162,8 @@ class E2CFit(Fit):
         Functions of your own are given Transitions, whose next images are real or imagined.
         """
         if isinstance(statistics, Mapping) or callable(statistics):
+            if data is not None:
+                raise DataError("Functions of your own are checked on the fitted data only. Leave out `data`.")
             return super().check(statistics, n=n, prob=prob, seed=seed)
         require_count("n", n)
         require_count("steps", steps)
@@ -169,7 +171,7 @@ class E2CFit(Fit):
         chosen, problem, rng = chosen_statistics(checks.STATISTICS, statistics), self._problem, _generator(seed)
         codes, runs = problem.codes, problem.episodes.held_out
         if data is not None:
-            episodes = Episodes.of(self._like(data))
+            episodes = Episodes.of(queries.as_transitions(data, like=self.data))
             codes, runs = problem.learned.camera.of_bytes(episodes.images), episodes.every
         layers = self._layers[np.resize(rng.permutation(self._n_draws), n)]
         return run_check(chosen, *checks.forecast_errors(problem.learned, layers, codes, runs, steps, rng), prob)
@@ -178,6 +180,8 @@ class E2CFit(Fit):
         """The latent map, coloured by a table with a row for each transition: by default, the data's true states."""
         from bayesembed.plots.latent_map import plot_latent_map
 
+        if colours is not None and not np.ndim(colours):
+            raise DataError(f"`colours` must be a table with a row for each transition, not {colours!r}.")
         codes = self._problem.codes[self._problem.episodes.every.first]
         return plot_latent_map(codes, self.data.state if colours is None else pd.DataFrame(colours))
 
@@ -193,6 +197,8 @@ class E2CFit(Fit):
         """Draw a result of `rollout` or `track`, with the codes of the real `observations` from step 0 on."""
         from bayesembed.plots.states import plot_states
 
+        if "prob" not in getattr(path, "attrs", ()):
+            raise DataError(f"`path` must be a result of `rollout` or `track`, not {type(path).__name__}.")
         mean, real = path["mean"].to_pandas().add_prefix("code "), pd.DataFrame()
         if observations is not None:
             codes = self._problem.reader(queries.as_sequence(self.data, observations)).mean
@@ -221,18 +227,8 @@ class E2CFit(Fit):
             raise DataError(f"Give one image of shape {self.data.layout.given}, not {len(images):,} of them.")
         return self._read(images)
 
-    def _like(self, data: Any) -> Transitions:
-        if not isinstance(data, Transitions) or (data.layout.shape, len(data.low)) != (
-            self.data.layout.shape,
-            len(self.data.low),
-        ):
-            raise DataError(f"Give Transitions with images and actions like the fitted ones: {self.data.describe()}")
-        return data
-
     def _imagine(self, codes: Any) -> Singles:
-        codes = np.asarray(codes, np.float32)
-        if codes.shape[-1:] != (self.model.dim,) or not codes.size or not np.isfinite(codes).all():
-            raise DataError(f"A code is {self.model.dim} finite numbers, but these have shape {codes.shape} or gaps.")
+        codes = queries.as_codes(codes, self.model.dim)
         images = expit(self._problem.learned.log_odds(codes.reshape(-1, self.model.dim)))
         return images.reshape(*codes.shape[:-1], *images.shape[1:])
 

@@ -29,8 +29,10 @@ def judge(learned: Learned, record: Record, episodes: Episodes) -> tuple[list[st
     disagreement = min((_lost(codes[rows], other[rows], len(known)) for other in record.restarts[1:]), default=np.nan)
     longer = f"`engine=be.SVI(steps={3 * record.steps})`"
 
+    steps = f"{'' if record.whole else 'at most '}{record.steps:,} steps"
+    kept = f", and the best of {len(record.restarts)} restarts was kept" if len(record.restarts) > 1 else ""
     notes = [
-        f"The svi engine trained the map for {record.steps:,} steps, and the best of {len(record.restarts)} was kept.",
+        f"The svi engine trained the map for {steps}{kept}.",
         f"On {len(runs.first):,} held-out transitions, the error of a prediction is {error:.0%} of the move.",
     ]
     if learned.dynamics.transition.still:

@@ -3,8 +3,10 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import jax
+
 from bayesembed.data.errors import DataError, require_between, require_count
-from bayesembed.data.transitions import MIN_ROWS, Transitions
+from bayesembed.data.transitions import MIN_ROWS
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Engine
 from bayesembed.inference.exact import Exact
@@ -16,6 +18,7 @@ from bayesembed.models.dynamics.e2c.episodes import Episodes
 from bayesembed.models.dynamics.e2c.fit import E2CFit
 from bayesembed.models.dynamics.e2c.judging import judge
 from bayesembed.models.dynamics.e2c.problem import E2CProblem
+from bayesembed.models.dynamics.e2c.queries import as_transitions
 from bayesembed.models.dynamics.e2c.training import train
 
 MAX_DIM = 32
@@ -86,9 +89,11 @@ class E2C(Model[E2CFit]):
         require_count("chains", chains)
         require_count("seed", seed, least=0)
         require_count("draws", 1 if draws is None else draws)
-        data = _as_transitions(data)
+        if len(data := as_transitions(data)) < MIN_ROWS:
+            raise DataError(f"E2C needs at least {MIN_ROWS} transitions, not {len(data)}.")
         episodes = Episodes.of(data)
-        learned, record = train(self, episodes, Limits.of(data.low, data.high), chosen, chains, seed, controls)
+        with jax.enable_x64(False):  # networks are in single precision, whatever the caller's setting
+            learned, record = train(self, episodes, Limits.of(data.low, data.high), chosen, chains, seed, controls)
         problem = E2CProblem(self, data, learned, *judge(learned, record, episodes))
         vars(problem).update(episodes=episodes, codes=record.restarts[0])  # or they would be computed again
         quiet = driver.Controls(threads, progress=False)
@@ -102,16 +107,3 @@ class E2C(Model[E2CFit]):
 
     def from_dataset(self, dataset: Any) -> E2CProblem:
         return E2CProblem.from_dataset(self, dataset)
-
-
-def _as_transitions(data: Any) -> Transitions:
-    if isinstance(data, tuple) and len(data) == 3:
-        data = Transitions(*data)
-    if not isinstance(data, Transitions):
-        raise DataError(
-            f"E2C is fitted to Transitions, not to {type(data).__name__}. Use `be.Transitions(observation, action, "
-            "next_observation)` or `be.Transitions.from_env(env, n)`."
-        )
-    if len(data) < MIN_ROWS:
-        raise DataError(f"E2C needs at least {MIN_ROWS} transitions, not {len(data)}.")
-    return data
