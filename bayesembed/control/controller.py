@@ -1,6 +1,7 @@
 """Plans from many starts, and control that plans again at every step."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,21 +49,21 @@ class Controller:
         self._rival_age = 0
 
     def plan(self, state: ArrayLike) -> Solution:
-        """The best plan found from several starts."""
-        best = self._search(_as_state(state))
+        """The best plan found from several starts. It is to be followed as it is, so it keeps no reserve."""
+        best = self._search(_as_state(state), Solver(replace(self.task, reserve=0.0), self.planner))
         return Solution(best.plan.actions.astype(float), best.plan.states.astype(float), float(best.cost))
 
     def act(self, state: ArrayLike) -> Floats:
         """The next action of a run. The last plan is improved a little, and so is a rival that may replace it."""
         state = _as_state(state)
-        best = self._search(state) if self._plan is None else self._replan(state, self._plan)
+        best = self._search(state, self.solver) if self._plan is None else self._replan(state, self._plan)
         self._plan = shifted(best.plan)
         return best.plan.actions[0].astype(float)
 
-    def _search(self, state: Floats) -> Result:
+    def _search(self, state: Floats, solver: Solver) -> Result:
         guesses = [without_feedback(state, np.zeros((self.horizon, len(self._limits[0]))))]
         guesses += [self._guess(state) for _ in range(self.planner.starts - 1)]
-        results = [self.solver.improve(state, guess, self.planner.iterations) for guess in guesses]
+        results = [solver.improve(state, guess, self.planner.iterations) for guess in guesses]
         best = min(results, key=lambda result: result.cost)
         if np.isinf(best.cost):
             raise FloatingPointError(
@@ -80,7 +81,7 @@ class Controller:
         best = self.solver.improve(state, plan, self.planner.replan_iterations)
         if self.planner.starts > 1:
             best = self._challenge(state, best)
-        return best if np.isfinite(best.cost) and best.smooth else self._search(state)
+        return best if np.isfinite(best.cost) and best.smooth else self._search(state, self.solver)
 
     def _challenge(self, state: Floats, best: Result) -> Result:
         """Warm starts stay in one valley of the cost, so a random start is improved alongside, over several steps."""

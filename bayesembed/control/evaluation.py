@@ -16,7 +16,7 @@ from bayesembed.data.errors import DataError, require_count
 from bayesembed.numerics.arrays import Floats
 
 if TYPE_CHECKING:
-    from bayesembed.plots.animation import Animation
+    from bayesembed.plots.film import Animation
 
 
 @runtime_checkable

@@ -114,13 +114,14 @@ def belief_means(task: Task, local: Local, near: Plan, changes: Any) -> Plan:
     """
 
     def step(deviation: Any, row: Any) -> tuple[Any, Any]:
-        here, action, change, gain = row
-        taken = jnp.clip(action + change + times(gain, deviation), task.low, task.high)
+        here, action, change, gain, low, high = row
+        taken = jnp.clip(action + change + times(gain, deviation), low, high)
         deviation = times(here.by_state, deviation) + times(here.by_action, taken - action) + here.gap
         return deviation, (deviation, taken)
 
     none = jnp.zeros_like(near.states[0])
-    deviations, actions = as_one_kernel(lambda: jax.lax.scan(step, none, (local, near.actions, changes, near.gains)))[1]
+    rows = local, near.actions, changes, near.gains, *task.limits(len(changes))
+    deviations, actions = as_one_kernel(lambda: jax.lax.scan(step, none, rows))[1]
     return Plan(near.states + jnp.concatenate([none[None], deviations]), actions, near.gains)
 
 

@@ -33,12 +33,12 @@ def follow(task: Task, start: Any, plan: Plan) -> tuple[Plan, Any]:
     """What comes of a plan from `start`, and its cost, which is infinite if anything is not finite."""
 
     def step(carried: tuple[Any, Any], row: Any) -> tuple[Any, Any]:
-        (state, cost), (expected, action, gain) = carried, row
-        action = jnp.clip(action + times(gain, state - expected), task.low, task.high)
+        (state, cost), (expected, action, gain, low, high) = carried, row
+        action = jnp.clip(action + times(gain, state - expected), low, high)
         state = task.dynamics(state, action).astype(start.dtype)
         return (state, cost + task.cost(state, action).astype(start.dtype)), (state, action)
 
-    rows = plan.states[:-1], plan.actions, plan.gains
+    rows = plan.states[:-1], plan.actions, plan.gains, *task.limits(len(plan.actions))
     (_, cost), (states, actions) = as_one_kernel(lambda: jax.lax.scan(step, (start, jnp.zeros((), start.dtype)), rows))
     cost = jnp.where(jnp.isfinite(cost + states.sum()), cost, jnp.inf)
     return Plan(jnp.concatenate([start[None], states]), actions, plan.gains), cost

@@ -38,8 +38,8 @@ def sweep_back(task: Task, local: Local, actions: Any, damping: Any) -> tuple[An
     `damping` adds that share to each action's curvature, so it means the same in any units.
     """
 
-    def step(to_go: tuple[Any, Any], row: tuple[Local, Any]) -> tuple[Any, Any]:
-        (by_state, by_action, gap, slope, curvature), action = row
+    def step(to_go: tuple[Any, Any], row: tuple[Local, Any, Any, Any]) -> tuple[Any, Any]:
+        (by_state, by_action, gap, slope, curvature), action, low, high = row
         curvature = curvature + to_go[1]
         slope = slope + to_go[0] + times(curvature, gap)
         through = times(by_action.T, curvature)
@@ -48,7 +48,7 @@ def sweep_back(task: Task, local: Local, actions: Any, damping: Any) -> tuple[An
         weight = task.action_weight + damping * (task.action_weight + (felt * identity).sum(axis=0)) + 1e-20
         gradient = task.action_weight * action + times(by_action.T, slope)
         hessian, cross = felt + identity * weight, times(through, by_state)
-        change, gain = _best_within(hessian, gradient, cross, task.low - action, task.high - action)
+        change, gain = _best_within(hessian, gradient, cross, low - action, high - action)
         # Joseph's form, a sum of squares, which rounding cannot make negative.
         curvature = sandwich((by_state + times(by_action, gain)).T, curvature) + times(gain.T * weight, gain)
         slope = times(by_state.T, slope) + times(cross.T, change)
@@ -56,7 +56,8 @@ def sweep_back(task: Task, local: Local, actions: Any, damping: Any) -> tuple[An
         return (slope, (curvature + curvature.T) / 2), (change, gain, promise)
 
     nothing = jnp.zeros_like(local.slope[0]), jnp.zeros_like(local.curvature[0])
-    changes, gains, promises = as_one_kernel(lambda: jax.lax.scan(step, nothing, (local, actions), reverse=True))[1]
+    rows = local, actions, *task.limits(len(actions))
+    changes, gains, promises = as_one_kernel(lambda: jax.lax.scan(step, nothing, rows, reverse=True))[1]
     return changes, gains, promises.sum()
 
 

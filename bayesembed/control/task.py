@@ -9,6 +9,8 @@ from jax import Array
 
 from bayesembed.data.errors import DataError
 
+_RESERVE_STEPS = 10  # ahead of which the whole reserve is kept
+
 
 class Task(eqx.Module):
     """Dynamics, costs and limits. A plan pays for each action, and for the state that the action leads to.
@@ -21,6 +23,13 @@ class Task(eqx.Module):
     action_weight: Array  # an action costs sum(action_weight * action**2)
     low: Array
     high: Array
+    reserve: float = 0.0  # the share of their strength that later actions keep back, while plans are being remade
+
+    def limits(self, horizon: int) -> tuple[Array, Array]:
+        """By step. A plan that counts on full strength to the end has nothing left with which to mend an error."""
+        share = 1 - self.reserve * jnp.minimum(jnp.arange(horizon)[:, None] / _RESERVE_STEPS, 1)
+        rest = jnp.clip(0, self.low, self.high)
+        return rest + share * (self.low - rest), rest + share * (self.high - rest)
 
     def cost(self, state: Array, action: Array) -> Array:
         return (self.miss(state) ** 2).sum() + (self.action_weight * action**2).sum()
@@ -37,6 +46,8 @@ def require_task(task: object) -> None:
         raise DataError(f"`action_weight` must be finite and not negative, but is {weight}.")
     if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):
         raise DataError(f"No action lies between `low` {low} and `high` {high}. Use infinity for no limit.")
+    if not 0 <= task.reserve < 1:
+        raise DataError(f"`reserve` must be at least 0 and below 1, not {task.reserve!r}.")
 
 
 class Misses(eqx.Module):

@@ -8,7 +8,7 @@ import jax
 
 from bayesembed.models.dynamics.e2c import programs
 from bayesembed.models.dynamics.e2c.lens import Lens
-from bayesembed.models.dynamics.e2c.networks import Decoder, Encoder, Networks, Spread, Transition
+from bayesembed.models.dynamics.e2c.networks import Decoder, Encoder, Networks, Scale, Spread, Transition
 
 if TYPE_CHECKING:
     from bayesembed.models.dynamics.e2c.model import E2C
@@ -22,7 +22,7 @@ class Objective(NamedTuple):
 
 
 OBJECTIVES = {
-    "contrastive": Objective(programs.contrastive_model, programs.contrastive_guide, ("transition", "spread")),
+    "contrastive": Objective(programs.contrastive_model, programs.contrastive_guide, ("transition", "scale")),
     "published": Objective(programs.published_model, programs.published_guide, ("decoder", "transition"), 0.25),
     "vae": Objective(programs.vae_model, programs.vae_guide, ("decoder",), 0.0),
     "autoencoder": Objective(programs.autoencoder_model, programs.no_guide, ("decoder",)),
@@ -46,6 +46,7 @@ class Blueprint:
             "decoder": lambda key: Decoder(shape, model.dim, convolutional, model.objective == "contrastive", key),
             "transition": lambda key: Transition.of(model.transition, model.dim, self.actions, fenced, key),
             "spread": lambda key: Spread(model.dim, self.actions, key),
+            "scale": lambda key: Scale(jax.numpy.zeros(model.dim)),
         }
 
         def make(key: Any) -> Networks:

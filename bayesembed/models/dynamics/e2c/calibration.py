@@ -50,11 +50,17 @@ def calibrated(learned: Learned, codes: Singles, episodes: Episodes, rng: Genera
             layers, codes[images[:, 0]], actions, np.random.default_rng(seed)
         )
 
-    return with_noise(*solve_noise(predict, codes[images[:, 1:]], lasts, np.arange(len(images)) < len(rows)))
+    # The runs are a sample, and a band is better too wide than too narrow, so the aim is one standard error higher.
+    aim = min(_PROB + np.sqrt(_PROB * (1 - _PROB) * steps / len(episodes.every.first)), 0.99)
+    return with_noise(*solve_noise(predict, codes[images[:, 1:]], lasts, np.arange(len(images)) < len(rows), aim))
 
 
 def solve_noise(
-    predict: Callable[[float, float], Singles], actual: Singles, lasts: NDArray[np.bool_], unseen: NDArray[np.bool_]
+    predict: Callable[[float, float], Singles],
+    actual: Singles,
+    lasts: NDArray[np.bool_],
+    unseen: NDArray[np.bool_],
+    aim: float = _PROB,
 ) -> tuple[float, float]:
     """The multiples of a step's scale that are process noise and reading noise.
 
@@ -68,7 +74,7 @@ def solve_noise(
     variances = np.array([0.5, 0.5 if len(step) > 1 else _LEAST_SHARE])
     for _ in range(_ROUNDS):
         stretch = _stretch(predict(*np.sqrt(variances)), actual)
-        wanted = sums @ variances * np.square([_needed(stretch, part, unseen) for part in (first, late)])
+        wanted = sums @ variances * np.square([_needed(stretch, part, unseen, aim) for part in (first, late)])
         if len(step) > 1:
             variances = np.linalg.solve(sums, wanted)
         variances = np.maximum(variances, _LEAST_SHARE * wanted[0] + 1e-12)
@@ -76,11 +82,11 @@ def solve_noise(
     return np.sqrt(variances[0]), np.sqrt(variances[1])
 
 
-def _needed(stretch: Floats, part: NDArray[np.bool_], unseen: NDArray[np.bool_]) -> float:
+def _needed(stretch: Floats, part: NDArray[np.bool_], unseen: NDArray[np.bool_], aim: float) -> float:
     """Held-out runs are too few to show the tail of the errors. They set the level, and all runs give the shape."""
     held_out, trained = stretch[part & unseen[:, None]], stretch[part & ~unseen[:, None]]
     optimism = max(np.median(held_out) / (np.median(trained) + 1e-12), 1) if trained.size else 1
-    return float(np.quantile(np.concatenate([held_out, optimism * trained]), _PROB))
+    return float(np.quantile(np.concatenate([held_out, optimism * trained]), aim))
 
 
 def _stretch(draws: Singles, actual: Singles) -> Floats:

@@ -107,6 +107,7 @@ def simulate(
         def step(code: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
             (action, kick), scaled = now, dynamics.limits.scaled(now[0])
             doubt = last_layer.amplitude * (weights * last_layer.waves(code, scaled)).sum(axis=1)
+            doubt *= jnp.abs(scaled).max(initial=1)  # a typical step is no bound on that of an action past its limits
             moved = dynamics(code, action) + doubt + noise.process * noise.spread(code, scaled) * kick
             return moved, moved
 

@@ -22,7 +22,7 @@ from bayesembed.models.dynamics.e2c.queries import as_transitions
 from bayesembed.models.dynamics.e2c.training import train
 
 MAX_DIM = 32
-_STEPS = 5000
+_FEWEST_STEPS, _MOST_STEPS = 5000, 10_000  # by default; between them, one for every two transitions
 _CHOICES = {
     "transition": ("local", "global", "nonlinear"),
     "network": ("dense", "convolutional"),
@@ -85,12 +85,12 @@ class E2C(Model[E2CFit]):
         """
         controls = driver.Controls(threads, progress, max_time)
         self._require_supported(engine)
-        chosen = engine if isinstance(engine, SVI) else SVI(_STEPS)
         require_count("chains", chains)
         require_count("seed", seed, least=0)
         require_count("draws", 1 if draws is None else draws)
         if len(data := as_transitions(data)) < MIN_ROWS:
             raise DataError(f"E2C needs at least {MIN_ROWS} transitions, not {len(data)}.")
+        chosen = engine if isinstance(engine, SVI) else SVI(min(max(len(data) // 2, _FEWEST_STEPS), _MOST_STEPS))
         episodes = Episodes.of(data)
         with jax.enable_x64(False):  # networks are in single precision, whatever the caller's setting
             learned, record = train(self, episodes, Limits.of(data.low, data.high), chosen, chains, seed, controls)

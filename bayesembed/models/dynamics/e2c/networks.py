@@ -142,18 +142,26 @@ class Transition(eqx.Module):
         return _FIRST_STEP * (v * (r * code).sum() + (action[:, None] * pushes).sum(axis=0) + offset)
 
 
+class Scale(eqx.Module):
+    """A size of errors on each axis."""
+
+    weights: Array
+
+    def __call__(self) -> Array:
+        return _FIRST_STEP * jnp.exp(10 * self.weights)  # the factor lets Adam's small steps move it far
+
+
 class Spread(eqx.Module):
     """From a code and an action to the scale of the next code's error, within a factor of 12 of the usual one."""
 
     network: eqx.nn.MLP
-    usual: Array
+    usual: Scale
 
     def __init__(self, dim: int, actions: int, key: Array) -> None:
-        self.network, self.usual = _perceptron(dim + actions, dim, _NARROW // 2, key), jnp.zeros(dim)
+        self.network, self.usual = _perceptron(dim + actions, dim, _NARROW // 2, key), Scale(jnp.zeros(dim))
 
     def __call__(self, code: Array, action: Array) -> Array:
-        local = 2.5 * jnp.tanh(self.network(jnp.concatenate([code, action])) / 2.5)
-        return _FIRST_STEP * jnp.exp(10 * self.usual + local)  # the factor lets Adam's small steps move it far
+        return self.usual() * jnp.exp(2.5 * jnp.tanh(self.network(jnp.concatenate([code, action])) / 2.5))
 
 
 class Networks(eqx.Module):
@@ -163,3 +171,4 @@ class Networks(eqx.Module):
     decoder: Any = None
     transition: Any = None
     spread: Any = None
+    scale: Any = None

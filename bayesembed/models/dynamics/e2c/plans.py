@@ -14,6 +14,7 @@ from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.posterior import ranking
 
 EFFORT = 0.05
+_RESERVE = 0.15
 _OBSTACLE_WEIGHT = 100.0  # so high that a plan keeps clear of an outline, whose size is the user's margin
 
 
@@ -43,7 +44,9 @@ def make_task(dynamics: Dynamics, codes: Singles, goal: Floats, outlines: list[F
     radii = [np.linalg.norm(outline - centre, axis=1).mean() for outline, centre in zip(outlines, centres, strict=True)]
     miss = Misses(*(jnp.asarray(x, float) for x in (goal, scale, centres, radii, _OBSTACLE_WEIGHT)))
     limits = dynamics.limits
-    return Task(dynamics, miss, *map(jnp.asarray, (effort / limits.strength**2, limits.low, limits.high)))
+    strongest = np.abs([limits.low, limits.high]).max(axis=0)
+    weight = effort / (strongest + (strongest == 0)) ** 2
+    return Task(dynamics, miss, *map(jnp.asarray, (weight, limits.low, limits.high)), _RESERVE)
 
 
 def path_costs(task: Task, paths: Any, actions: Any) -> Floats:

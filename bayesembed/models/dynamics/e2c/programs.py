@@ -6,6 +6,7 @@ Each takes `(networks, data, rows, done)`, as the SVI engine calls it. `done` ru
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpyro
@@ -18,6 +19,8 @@ from bayesembed.models.dynamics.e2c.episodes import Runs
 from bayesembed.models.dynamics.e2c.networks import Networks, Transition
 
 TAILS = 4  # degrees of freedom of a step's error: a collision should not bend the map
+# While the map is trained, errors have one scale and lighter tails, or it would tear where it is hard to predict.
+_MAP_TAILS = 10
 REACH = 8  # steps over which the transition is trained, once the encoder is fixed
 _LEAP = 6  # and while the encoder is trained
 _BLUR, _FIRST_BLUR = 0.02, 0.3  # of a code, whose own spread is about 1
@@ -51,6 +54,7 @@ def pixel_log_density(logits: Any, images: Any) -> Array:
     return (images * logits - jax.nn.softplus(logits)).sum(axis=(-3, -2, -1))
 
 
+@eqx.filter_jit
 def follow(transition: Callable[[Array, Array], Array], codes: Any, actions: Any) -> Array:
     """The codes after each action, by row, step and axis."""
 
@@ -72,10 +76,10 @@ def contrastive_model(networks: Networks, data: Sample, rows: Array, done: Array
     """In place of its pixels, what is observed of a later image is which row of the minibatch led to it."""
     code, actions = _prior_code(networks, len(rows)), data.runs.windows(rows, _LEAP)[1]
     centre = follow(networks.transition, code, actions)[jnp.arange(len(rows)), _leaps(data, rows) - 1]
-    scale = vmap(networks.spread)(code, actions[:, 0])
-    later_code = numpyro.sample("later_code", dist.StudentT(TAILS, centre, scale))
-    gaps = [(later_code[:, None, axis] - centre[:, axis]) / scale[:, axis] for axis in range(code.shape[1])]
-    fits = -(TAILS + len(gaps)) / 2 * jnp.log1p(sum(gap**2 for gap in gaps) / TAILS) - jnp.log(scale).sum(axis=1)
+    scale = networks.scale()
+    later_code = numpyro.sample("later_code", dist.StudentT(_MAP_TAILS, centre, scale))
+    squares = sum(((later_code[:, None, axis] - centre[:, axis]) / size) ** 2 for axis, size in enumerate(scale))
+    fits = -(_MAP_TAILS + len(scale)) / 2 * jnp.log1p(squares / _MAP_TAILS)
     numpyro.sample("source", dist.Categorical(logits=fits), obs=jnp.arange(len(rows)))
     _standardise(jnp.concatenate([code, later_code]), len(rows))
     _straighten(networks.transition, code, actions[:, 0])

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from numpy.typing import NDArray
+from scipy.special import expit, ndtri, softmax
 
 from bayesembed.data.images import Images, as_unit
 from bayesembed.models.dynamics.e2c.episodes import Episodes
@@ -18,6 +19,7 @@ from bayesembed.numerics.arrays import Floats, Singles, blocks, spaced
 
 _CLEAN = 300  # held-out images, which show how well a clean image is explained
 _MARGIN = 1.5
+_PATCHY = 3  # times the kurtosis of Gaussian noise
 _REMEMBERED = 2**26  # pixels of the fitted images that are compared with
 _BLOCK = 2**22
 
@@ -27,12 +29,14 @@ class Reading(NamedTuple):
 
     mean: Floats
     cov: Floats
+    obstructed: NDArray[np.bool_]  # by something other than noise, which may mislead in the same way in many images
 
 
 class _Match(NamedTuple):
     mean: Floats
     cov: Floats
     misfit: Floats  # the sum of squares that the likeliest image leaves
+    patchy: NDArray[np.bool_]  # whether that lies in a few pixels
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,15 @@ class Reader:
         )
         gaps = np.isnan(images).mean(axis=(1, 2, 3))
         has_gaps, is_absent = gaps > 0, gaps == 1
-        mean[is_absent] = np.nan
+        mean[is_absent], obstructed = np.nan, np.zeros(len(images), bool)
         if (odd := (has_gaps | (misfit > self._worst_clean).any(axis=1)) & ~is_absent).any():
             match = self._match(images[odd])
             is_better = has_gaps[odd] | (match.misfit < misfit[odd, 0])
             mean[odd] = np.where(is_better[:, None], match.mean, mean[odd])
             gap = mean[odd] - match.mean
             cov[odd] += match.cov + self._matching_cov + gap[:, :, None] * gap[:, None]
-        return Reading(mean, cov)
+            obstructed[odd] = match.patchy & (match.misfit > self._worst_clean[0])
+        return Reading(mean, cov, obstructed)
 
     def _encode(self, images: Singles) -> tuple[Singles, Floats]:
         """The codes, and two measures of what they leave unexplained: one for objects, and one for faint noise."""
@@ -83,7 +88,8 @@ class Reader:
         weights = softmax(-distances / (2 * variance[:, None]), axis=1)
         mean = weights @ codes
         second = np.tensordot(weights, codes[:, :, None] * codes[:, None], 1)
-        return _Match(mean, second - mean[:, :, None] * mean[:, None], squares.sum(axis=1))
+        patchy = variance > _PATCHY * squares.sum(axis=1) / seen.sum(axis=1)
+        return _Match(mean, second - mean[:, :, None] * mean[:, None], squares.sum(axis=1), patchy)
 
     @cached_property
     def _remembered(self) -> tuple[Images, Floats]:
@@ -100,6 +106,7 @@ class Reader:
 
     @cached_property
     def _matching_cov(self) -> Floats:
-        """The error that is due to the gaps between the fitted images."""
-        gaps = self._match(self._clean).mean - self.learned.camera(self._clean)
-        return gaps.T @ gaps / len(gaps)
+        """What must be added, because of the gaps between the fitted images, for 95% intervals to hold."""
+        match = self._match(self._clean)
+        wanted = ((match.mean - self.learned.camera(self._clean)) / ndtri(0.975)) ** 2
+        return np.diag(np.quantile(wanted - match.cov.diagonal(axis1=1, axis2=2), 0.95, axis=0).clip(0))

@@ -17,6 +17,7 @@ from bayesembed.models.dynamics.state_space.model import StateSpace
 from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.diagnostics import ConvergenceWarning
 
+_SHORTEST, _LINEARISATIONS = 32, 20
 _AS_NORMAL = stats.t.ppf(0.95, TAILS) / stats.norm.ppf(0.95)  # so that a normal's 90% interval is the t's
 
 
@@ -28,14 +29,19 @@ class Tracker:
 
     def __call__(self, reading: Reading, actions: Floats, smoothed: bool) -> tuple[Floats, Floats]:
         """The mean and covariance of each state. There is an action after every image."""
-        controls = np.column_stack([actions, reading.cov.reshape(len(actions), -1)])
+        # Obstructed images together count as one, since their errors need not cancel.
+        cov = reading.cov * np.where(reading.obstructed, reading.obstructed.sum(), 1)[:, None, None]
+        controls, steps = np.column_stack([actions, cov.reshape(len(cov), -1)]), len(actions)
+        # Unseen steps at the end change nothing, and let sequences of like length share their compiled code.
+        padding = (0, max(2 ** (steps - 1).bit_length(), _SHORTEST) - steps), (0, 0)
+        series = TimeSeries(
+            np.pad(reading.mean, padding, constant_values=np.nan), controls=np.pad(controls, padding, "edge")
+        )
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # one run, whose draws are not used
-            fit = self._model.fit(
-                TimeSeries(reading.mean, controls=controls), engine=Kalman(), chains=1, draws=1, progress=False
-            )
+            warnings.simplefilter("ignore", ConvergenceWarning)  # of one run, whose draws are not used
+            fit = self._model.fit(series, engine=Kalman(_LINEARISATIONS), chains=1, draws=1, progress=False)
         states = fit.states(smoothed)
-        return states["mean"].to_numpy(), states["cov"].to_numpy()
+        return states["mean"].to_numpy()[:steps], states["cov"].to_numpy()[:steps]
 
     @cached_property
     def _model(self) -> StateSpace:
