@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-install lint clean
+.PHONY: demo test test-docs test-slow test-install lint clean
 
 demo: .venv/has-package
 	$(BIN)/bayesembed demo
 
 test: .venv/has-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+test-docs: .venv/has-test
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal -m docs
 
 test-slow: .venv/has-test
 	$(BIN)/pytest -m slow

@@ -1,65 +1,67 @@
-"""Milliseconds for one step of `Controller.act`, against the same iLQR in NumPy on the same network.
+"""Milliseconds for one step of `Controller.act` on a fit of E2C, against the same iLQR in NumPy on the same network.
 
-OMP_NUM_THREADS=1 python benchmarks/replanning.py
+python benchmarks/e2c.py pendulum --save FOLDER
+OMP_NUM_THREADS=1 python benchmarks/replanning.py FOLDER/*.nc
 
-At each step of a noisy run, the controller is copied and the copy is given the NumPy solver, so both do the same work.
-Figures are medians. `compare` takes any task whose `miss` is `Misses` with no obstacles, and its dynamics in NumPy.
+At each step of a run, the controller is copied and the copy is given the NumPy solver, so both do the same work.
+Figures are medians.
 """
 
 import copy
+import sys
 import time
+from pathlib import Path
 
-import jax.numpy as jnp
 import numpy as np
 from common import show
-from jax.tree_util import Partial
+from e2c import WORLDS
+from scipy.special import expit
 
-from bayesembed.control import Controller, Misses, Task
+import bayesembed as be
+from bayesembed.control import Controller
 from bayesembed.control.planners import FIRST_DAMPING, HALVINGS, LEAST_DAMPING, MOST_DAMPING, Result
 from bayesembed.control.plans import Plan
-
-HIDDEN, HORIZON, STEPS, NOISE = 64, 50, 15, 0.05
-
-
-def random_layers(dim, actions, rng):
-    sizes = [(dim + actions, HIDDEN, 1), (HIDDEN, HIDDEN, 1), (HIDDEN, dim * (3 + actions), 0.1)]
-    return [(scale * rng.normal(size=(n, m)) / n**0.5, 0.3 * scale * rng.normal(size=m)) for n, m, scale in sizes]
+from bayesembed.models.dynamics.e2c.networks import FIRST_STEP
 
 
-def jax_step(layers, state, action):
-    """The head gives v, r, o and B of the step (I + v r') state + B action + o."""
-    (w1, b1), (w2, b2), (w3, b3) = layers
-    hidden = jnp.tanh(jnp.tanh(jnp.concatenate([state, action]) @ w1 + b1) @ w2 + b2)
-    head = (hidden @ w3 + b3).reshape(-1, len(state))
-    return state + head[0] * (head[1] * state).sum() + head[2] + (action[:, None] * head[3:]).sum(axis=0)
-
-
-def numpy_model(layers):
+def numpy_model(dynamics):
     """The step of one state or of many, and the Jacobians of many, with axes row, output and input."""
-    (w1, b1), (w2, b2), (w3, b3) = layers
+    transition, rest, strength = dynamics.transition, dynamics.limits.rest, dynamics.limits.strength
+    assert (transition.kind, transition.still) == ("local", False)
+    (w1, b1), (w2, b2), (w3, b3) = (
+        (np.array(layer.weight.T, float, order="C"), np.array(layer.bias, float)) for layer in transition.network.layers
+    )
+    fence = transition.fence
+    normals, places, pushes = (np.array(x, float) for x in (fence.normals, fence.places, fence.pushes))
+
+    def unfenced(state, action):
+        first = state @ w1 + b1
+        second = (first * expit(first)) @ w2 + b2
+        head = ((second * expit(second)) @ w3 + b3).reshape(*state.shape[:-1], -1, state.shape[-1])
+        if state.ndim == 1:
+            move = head[0] * (head[1] @ state) + head[2] + action @ head[3:]
+        else:
+            move = head[:, 0] * np.vecdot(head[:, 1], state)[:, None] + head[:, 2] + np.vecmat(action, head[:, 3:])
+        return state + FIRST_STEP * move, first, second, head
 
     def step(state, action):
-        hidden = np.tanh(np.tanh(np.concatenate([state, action], axis=-1) @ w1 + b1) @ w2 + b2)
-        head = (hidden @ w3 + b3).reshape(*state.shape[:-1], -1, state.shape[-1])
-        if state.ndim == 1:
-            return state + head[0] * (head[1] @ state) + head[2] + action @ head[3:]
-        along = np.vecdot(head[:, 1], state)[:, None]
-        return state + head[:, 0] * along + head[:, 2] + np.vecmat(action, head[:, 3:])
+        moved = unfenced(state, (action - rest) / strength)[0]
+        return moved + np.maximum(moved @ normals - places, 0) @ pushes
 
     def jacobians(states, actions):
-        rows, dim = states.shape
-        first = np.tanh(np.hstack([states, actions]) @ w1 + b1)
-        second = np.tanh(first @ w2 + b2)
-        head = (second @ w3 + b3).reshape(rows, -1, dim)
+        (rows, dim), actions = states.shape, (actions - rest) / strength
+        moved, first, second, head = unfenced(states, actions)
         v, r = head[:, 0], head[:, 1]
         scales = np.column_stack([np.vecdot(r, states), np.zeros(rows), np.ones(rows), actions])
         by_head = scales[:, None, :, None] * np.eye(dim)[:, None]
         by_head[:, :, 1] = v[:, :, None] * states[:, None]
         back = by_head.reshape(rows * dim, -1)
         for weights, layer in ((w3, second), (w2, first)):
-            back = ((back @ weights.T).reshape(rows, dim, -1) * (1 - layer**2)[:, None]).reshape(rows * dim, -1)
-        direct = np.concatenate([np.eye(dim) + v[:, :, None] * r[:, None], head[:, 3:].mT], axis=2)
-        return direct + (back @ w1.T).reshape(rows, dim, -1)
+            slope = expit(layer) * (1 + layer * expit(-layer))
+            back = ((back @ weights.T).reshape(rows, dim, -1) * slope[:, None]).reshape(rows * dim, -1)
+        by_state = np.eye(dim) + FIRST_STEP * (v[:, :, None] * r[:, None] + (back @ w1.T).reshape(rows, dim, dim))
+        by_moved = np.eye(dim) + (pushes.T * (moved @ normals > places)[:, None]) @ normals.T
+        return by_moved @ np.concatenate([by_state, FIRST_STEP * head[:, 3:].mT / strength], axis=2)
 
     return step, jacobians
 
@@ -67,9 +69,9 @@ def numpy_model(layers):
 class NumpySolver:
     """Stands in for a controller's compiled solver. All that can be done for every step at once is done so."""
 
-    def __init__(self, task, planner, step, jacobians):
-        self.step, self.jacobians, self.tolerance = step, jacobians, planner.tolerance
-        vectors = task.miss.goal, task.miss.scale**2, task.action_weight, task.low, task.high
+    def __init__(self, task, planner, horizon):
+        (self.step, self.jacobians), self.tolerance = numpy_model(task.dynamics), planner.tolerance
+        vectors = task.miss.goal, task.miss.scale**2, task.action_weight, *task.limits(horizon)
         self.goal, self.state_weight, self.weight, self.low, self.high = (np.asarray(x, float) for x in vectors)
 
     def cost(self, states, actions):
@@ -77,14 +79,15 @@ class NumpySolver:
 
     def costs(self, start, sequences):
         states = [np.tile(start, (len(sequences), 1))]
+        sequences = sequences.clip(self.low, self.high)
         for actions in sequences.swapaxes(0, 1):
             states.append(self.step(states[-1], actions))
         return self.cost(np.stack(states[1:], axis=1), sequences)
 
     def follow(self, start, plan):
         states, actions = [start], []
-        for expected, action, gain in zip(*plan, strict=False):
-            actions.append(np.minimum(np.maximum(action + gain @ (states[-1] - expected), self.low), self.high))
+        for expected, action, gain, low, high in zip(*plan, self.low, self.high, strict=False):
+            actions.append(np.minimum(np.maximum(action + gain @ (states[-1] - expected), low), high))
             states.append(self.step(states[-1], actions[-1]))
         plan = Plan(np.array(states), np.array(actions), plan.gains)
         return plan, self.cost(plan.states[1:], plan.actions)
@@ -94,7 +97,7 @@ class NumpySolver:
         jacobians = self.jacobians(plan.states[:-1], plan.actions)
         slopes, efforts = self.state_weight * (plan.states[1:] - self.goal), self.weight * plan.actions
         lows, highs = self.low - plan.actions, self.high - plan.actions
-        own, weight, damped = np.diag(self.state_weight), np.diag(self.weight), 1 + damping * np.eye(len(self.weight))
+        own, weight, damped = self.state_weight * np.eye(dim), np.diag(self.weight), 1 + damping * np.eye(len(self.weight))
         changes, gains = np.empty_like(plan.actions), np.empty_like(plan.gains)
         slope, curvature, promise = 0, 0, 0
         for t in reversed(range(len(changes))):
@@ -153,24 +156,30 @@ def timed(function, *arguments):
     return function(*arguments), 1000 * (time.perf_counter() - began)
 
 
-def compare(task, step, jacobians, start, horizon=HORIZON, noise=NOISE):
-    compiling = timed(Controller(task, horizon).plan, start)[1]
-    ours, rng = Controller(task, horizon), np.random.default_rng(0)
-    solver = NumpySolver(task, ours.planner, step, jacobians)
-    (action, first), state, rows = timed(ours.act, start), start, []
-    for _ in range(STEPS):
-        state = step(state, action) + noise * rng.normal(size=len(state))
+def compare(path):
+    name = path.stem.rsplit("-", 1)[0]
+    fit, world = be.load(path), WORLDS[name][0]()
+    task = fit.task(world.goal, effort=world.effort)
+    state = fit.encode(world.reset(options={"state": world.start(np.random.default_rng(0))})[0])
+    compiling = timed(Controller(task, world.horizon).act, state)[1]
+    ours, rows = Controller(task, world.horizon), []
+    solver = NumpySolver(task, ours.planner, world.horizon)
+    action, first = timed(ours.act, state)
+    for _ in range(world.steps - 1):
+        state, encoding = timed(fit.encode, world.step(action)[0])
         theirs = copy.deepcopy(ours, {id(ours.solver): solver, id(task): task})
         (action, our_time), (_, their_time) = timed(ours.act, state), timed(theirs.act, state)
         our_cost, their_cost = (solver.cost(each._plan.states, each._plan.actions) for each in (ours, theirs))
-        rows.append((our_time, their_time, abs(our_cost / their_cost - 1)))
-    our_time, their_time, difference = np.median(rows, axis=0)
+        rows.append((encoding, our_time, their_time, abs(our_cost / their_cost - 1)))
+    encoding, our_time, their_time, difference = np.median(rows, axis=0)
     assert difference < 0.01, f"The two reach costs that differ by {difference:.1%}."
     return {
+        "fit": path.stem,
         "compile s": (compiling - first) / 1000,
         "first plan": first,
+        "encode": encoding,
         "act": our_time,
-        "slowest act": max(row[0] for row in rows),
+        "slowest step": max(row[0] + row[1] for row in rows),
         "NumPy": their_time,
         "times as fast": their_time / our_time,
         "costs differ": difference,
@@ -178,10 +187,4 @@ def compare(task, step, jacobians, start, horizon=HORIZON, noise=NOISE):
 
 
 if __name__ == "__main__":
-    rows = []
-    for dim, actions in ((2, 2), (3, 1), (8, 1), (8, 3)):
-        layers, limit = random_layers(dim, actions, np.random.default_rng(0)), np.ones(actions)
-        miss = Misses(np.ones(dim), np.ones(dim), np.zeros((0, dim)), np.zeros(0), np.ones(()))
-        task = Task(Partial(jax_step, layers), miss, 0.1 * limit, -limit, limit)
-        rows.append({"dim": dim, "actions": actions} | compare(task, *numpy_model(layers), np.zeros(dim)))
-    show(rows)
+    show([compare(Path(path)) for path in sys.argv[1:]])

@@ -89,15 +89,20 @@ def test_the_demo_refuses_a_bad_path_before_it_fits(tmp_path):
 
 @pytest.fixture
 def short_chains(monkeypatch):
-    """Cut every Gibbs run short, whoever sets it up."""
-    check = be.Gibbs.__post_init__
+    """Cut every run of Gibbs or SVI short, whoever sets it up."""
 
-    def shorten(engine):
-        check(engine)
-        for name, most in (("warmup", 100), ("thin", 2), ("max_draws", 100)):
-            object.__setattr__(engine, name, min(getattr(engine, name), most))
+    def shorten(kind, **limits):
+        check = kind.__post_init__
 
-    monkeypatch.setattr(be.Gibbs, "__post_init__", shorten)
+        def shortened(engine):
+            check(engine)
+            for name, most in limits.items():
+                object.__setattr__(engine, name, min(getattr(engine, name), most))
+
+        monkeypatch.setattr(kind, "__post_init__", shortened)
+
+    shorten(be.Gibbs, warmup=100, thin=2, max_draws=100)
+    shorten(be.SVI, steps=100)
 
 
 EXAMPLES = pytest.mark.parametrize(
@@ -112,6 +117,7 @@ def run_examples(page):
 
 
 @EXAMPLES
+@pytest.mark.docs
 @pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
 def test_examples_in_the_manual_run(page, tmp_path, monkeypatch, short_chains):
     monkeypatch.chdir(tmp_path)
@@ -131,6 +137,7 @@ def test_links_in_the_manual_lead_somewhere():
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.docs
 @pytest.mark.parametrize("path", sorted((ROOT / "tutorials").glob("*.ipynb")), ids=lambda path: path.stem)
 def test_tutorials_run_with_text_progress_and_pictures(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)

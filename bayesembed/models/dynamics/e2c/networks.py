@@ -17,7 +17,7 @@ _SMALLEST_SIDE = 6  # convolutions halve an image until it is no larger than thi
 _POSTS = 48
 _WAVES = 128
 _FINEST_WAVE = 12  # in radians for each unit of the latent space
-_FIRST_STEP = 0.3  # the size of a move, and of its noise, before training
+FIRST_STEP = 0.3  # the size of a move, and of its noise, before training
 
 
 def _perceptron(inputs: int, outputs: int, width: int, key: Array, depth: int = 2) -> eqx.nn.MLP:
@@ -132,14 +132,14 @@ class Transition(eqx.Module):
         if self.kind != "local":
             return jax.jacfwd(self)(code, action)
         v, r = self.network(code).reshape(-1, len(code))[:2]
-        return jnp.eye(len(code)) + _FIRST_STEP * jnp.outer(v, r)
+        return jnp.eye(len(code)) + FIRST_STEP * jnp.outer(v, r)
 
     def _move(self, code: Array, action: Array) -> Array:
         if self.kind != "local":
-            return _FIRST_STEP * self.network(jnp.concatenate([code, action]))
+            return FIRST_STEP * self.network(jnp.concatenate([code, action]))
         parts = self.network(code).reshape(-1, len(code))
         (v, r, offset), pushes = parts[:3], parts[3:]
-        return _FIRST_STEP * (v * (r * code).sum() + (action[:, None] * pushes).sum(axis=0) + offset)
+        return FIRST_STEP * (v * (r * code).sum() + (action[:, None] * pushes).sum(axis=0) + offset)
 
 
 class Scale(eqx.Module):
@@ -148,7 +148,7 @@ class Scale(eqx.Module):
     weights: Array
 
     def __call__(self) -> Array:
-        return _FIRST_STEP * jnp.exp(10 * self.weights)  # the factor lets Adam's small steps move it far
+        return FIRST_STEP * jnp.exp(10 * self.weights)  # the factor lets Adam's small steps move it far
 
 
 class Spread(eqx.Module):

@@ -46,7 +46,7 @@ def make_task(dynamics: Dynamics, codes: Singles, goal: Floats, outlines: list[F
     limits = dynamics.limits
     strongest = np.abs([limits.low, limits.high]).max(axis=0)
     weight = effort / (strongest + (strongest == 0)) ** 2
-    return Task(dynamics, miss, *map(jnp.asarray, (weight, limits.low, limits.high)), _RESERVE)
+    return Task(dynamics, miss, jnp.asarray(weight), jnp.asarray(limits.low), jnp.asarray(limits.high), _RESERVE)
 
 
 def path_costs(task: Task, paths: Any, actions: Any) -> Floats:
