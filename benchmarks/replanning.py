@@ -97,7 +97,11 @@ class NumpySolver:
         jacobians = self.jacobians(plan.states[:-1], plan.actions)
         slopes, efforts = self.state_weight * (plan.states[1:] - self.goal), self.weight * plan.actions
         lows, highs = self.low - plan.actions, self.high - plan.actions
-        own, weight, damped = self.state_weight * np.eye(dim), np.diag(self.weight), 1 + damping * np.eye(len(self.weight))
+        own, weight, damped = (
+            self.state_weight * np.eye(dim),
+            np.diag(self.weight),
+            1 + damping * np.eye(len(self.weight)),
+        )
         changes, gains = np.empty_like(plan.actions), np.empty_like(plan.gains)
         slope, curvature, promise = 0, 0, 0
         for t in reversed(range(len(changes))):
@@ -167,7 +171,7 @@ def compare(path):
     action, first = timed(ours.act, state)
     for _ in range(world.steps - 1):
         state, encoding = timed(fit.encode, world.step(action)[0])
-        theirs = copy.deepcopy(ours, {id(ours.solver): solver, id(task): task})
+        theirs = copy.deepcopy(ours, {id(ours.solver): solver, id(ours._unreserved): None, id(task): task})
         (action, our_time), (_, their_time) = timed(ours.act, state), timed(theirs.act, state)
         our_cost, their_cost = (solver.cost(each._plan.states, each._plan.actions) for each in (ours, theirs))
         rows.append((encoding, our_time, their_time, abs(our_cost / their_cost - 1)))

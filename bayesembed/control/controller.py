@@ -37,7 +37,7 @@ class Controller:
         if horizon > MAX_HORIZON:
             raise DataError(f"`horizon` can be at most {MAX_HORIZON:,}, not {horizon:,}. Use `act` for a longer run.")
         self.task, self.horizon, self.planner = task, horizon, as_planner(planner)
-        self.solver = Solver(task, self.planner)
+        self.solver, self._unreserved = (Solver(each, self.planner) for each in (task, replace(task, reserve=0.0)))
         self._limits = np.asarray(task.low, float), np.asarray(task.high, float)
         self._rng = np.random.default_rng(seed)
         self.reset()
@@ -50,7 +50,7 @@ class Controller:
 
     def plan(self, state: ArrayLike) -> Solution:
         """The best plan found from several starts. It is to be followed as it is, so it keeps no reserve."""
-        best = self._search(_as_state(state), Solver(replace(self.task, reserve=0.0), self.planner))
+        best = self._search(_as_state(state), self._unreserved)
         return Solution(best.plan.actions.astype(float), best.plan.states.astype(float), float(best.cost))
 
     def act(self, state: ArrayLike) -> Floats:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -30,7 +32,7 @@ def linear_problem(seed, limit=np.inf):
     return Task(dynamics, miss, rng.uniform(0.01, 1, ACTIONS), -low, high), 2 * rng.normal(size=DIM)
 
 
-def least_squares(task, start):
+def least_squares(task, start, strength=1):
     """All the actions at once, by SciPy."""
     a, b, o = task.dynamics.args
     free, effect, rows, targets = start, np.zeros((DIM, HORIZON, ACTIONS)), [], []
@@ -41,7 +43,7 @@ def least_squares(task, start):
         targets.append(task.miss.scale * (task.miss.goal - free))
     matrix = np.vstack([*rows, np.diag(np.tile(task.action_weight, HORIZON) ** 0.5)])
     target = np.concatenate([*targets, np.zeros(HORIZON * ACTIONS)])
-    bounds = np.tile(task.low, HORIZON), np.tile(task.high, HORIZON)
+    bounds = [(np.broadcast_to(strength, HORIZON)[:, None] * limit).ravel() for limit in (task.low, task.high)]
     best = lsq_linear(matrix, target, bounds, method="bvls", tol=1e-14, max_iter=1000)
     return best.x.reshape(HORIZON, ACTIONS), 2 * best.cost
 
@@ -72,6 +74,17 @@ def test_within_limits_a_plan_is_the_bounded_least_squares_solution(kind, seed, 
     assert solution.cost == pytest.approx(cost, rel=1e-8)
     assert solution.actions == pytest.approx(actions, abs=1e-3)
     assert ((task.low <= solution.actions) & (solution.actions <= task.high)).all()
+
+
+@BOTH
+def test_a_reserve_narrows_the_later_limits_of_a_run_but_not_of_a_plan(kind):
+    task, start = linear_problem(3, limit=0.5)
+    controller = precise(replace(task, reserve=0.8), kind(starts=1, tolerance=1e-13))
+    full, kept = (least_squares(task, start, share)[0] for share in (1, 1 - 0.08 * np.arange(HORIZON)))
+    assert np.abs(full - kept).max() > 0.02
+    assert controller.act(start) == pytest.approx(kept[0], abs=1e-3)
+    assert controller._plan.actions[:-1] == pytest.approx(kept[1:], abs=1e-3)
+    assert controller.plan(start).actions == pytest.approx(full, abs=1e-3)
 
 
 def test_clamped_actions_get_no_feedback():

@@ -1,5 +1,6 @@
 """What a model's settings mean: the objective that it trains by, and the networks that it needs."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,7 +19,7 @@ class Objective(NamedTuple):
     model: Callable[..., None]
     guide: Callable[..., None]
     trains: tuple[str, ...]  # the networks beside the encoder
-    weight: float | None = None  # the default of `consistency`, if it has such a term
+    weight: float = math.nan  # the default of `consistency`, if it has such a term
 
 
 OBJECTIVES = {

@@ -39,18 +39,25 @@ def judge(learned: Learned, record: Record, episodes: Episodes) -> tuple[list[st
         notes.append("Nothing was found to move without an action.")
     if runs.ahead.max() == 1:
         notes.append("No held-out transitions follow one another, so bands are calibrated for one step only.")
-    faults = {
-        "`max_time` cut training short. Fit again with more time.": not record.whole,
-        f"The objective has not settled. Fit again with {longer}.": record.whole and not record.settled,
-        f"The dynamics predict held-out steps poorly. Give more transitions, or stack two frames so that speeds show, "
-        f"or fit again with a larger `dim` or with {longer}.": not error <= _MOST_ERROR,
-        f"Different images share their codes: {lost:.0%} of what tells them apart is lost. Use a larger `dim`.": lost
-        > _MOST_LOST,
-        "One run cannot show that restarts agree. Fit again with `chains=4`.": len(record.restarts) == 1,
-        f"No other restart found a map like the best one. Fit again with more `chains`, or with {longer}.": disagreement
-        > _MOST_LOST,
-    }
-    return notes, [fault for fault, found in faults.items() if found]
+    faults = []
+    if not record.whole:
+        faults.append("`max_time` cut training short. Fit again with more time.")
+    elif not record.settled:
+        faults.append(f"The objective has not settled. Fit again with {longer}.")
+    if not error <= _MOST_ERROR:
+        faults.append(
+            "The dynamics predict held-out steps poorly. Give more transitions, or stack two frames so that speeds "
+            f"show, or fit again with a larger `dim` or with {longer}."
+        )
+    if lost > _MOST_LOST:
+        faults.append(f"Different images share their codes: {lost:.0%} of their variance is lost. Use a larger `dim`.")
+    if len(record.restarts) == 1:
+        faults.append("One run cannot show that restarts agree. Fit again with `chains=4`.")
+    elif disagreement > _MOST_LOST:
+        faults.append(
+            f"No other restart found a map like the best one. Fit again with more `chains`, or with {longer}."
+        )
+    return notes, faults
 
 
 def _lost(codes: NDArray[Any], target: NDArray[Any], known: int) -> float:

@@ -1,5 +1,6 @@
 """E2C, as users configure it."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -60,7 +61,7 @@ class E2C(Model[E2CFit]):
         for name, choices in _CHOICES.items():
             if (given := getattr(self, name)) not in choices:
                 raise DataError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {given!r}.")
-        if self.consistency is not None and OBJECTIVES[self.objective].weight is None:
+        if self.consistency is not None and math.isnan(OBJECTIVES[self.objective].weight):
             raise DataError(
                 f"`consistency` belongs to the objectives 'published' and 'vae', not to {self.objective!r}."
             )

@@ -19,7 +19,8 @@ from bayesembed.numerics.arrays import Floats, Singles, blocks, spaced
 
 _CLEAN = 300  # held-out images, which show how well a clean image is explained
 _MARGIN = 1.5
-_PATCHY = 3  # times the kurtosis of Gaussian noise
+_OBJECT_ERRORS = 8  # independent ones that an obstruction counts as
+_PATCHY = 0.25  # a correlation between neighbouring pixels that noise does not reach
 _REMEMBERED = 2**26  # pixels of the fitted images that are compared with
 _BLOCK = 2**22
 
@@ -36,7 +37,7 @@ class _Match(NamedTuple):
     mean: Floats
     cov: Floats
     misfit: Floats  # the sum of squares that the likeliest image leaves
-    patchy: NDArray[np.bool_]  # whether that lies in a few pixels
+    obstructed: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Reader:
             mean[odd] = np.where(is_better[:, None], match.mean, mean[odd])
             gap = mean[odd] - match.mean
             cov[odd] += match.cov + self._matching_cov + gap[:, :, None] * gap[:, None]
-            obstructed[odd] = match.patchy & (match.misfit > self._worst_clean[0])
+            obstructed[odd] = match.obstructed
         return Reading(mean, cov, obstructed)
 
     def _encode(self, images: Singles) -> tuple[Singles, Floats]:
@@ -82,14 +83,18 @@ class Reader:
         for part in blocks(len(known), _BLOCK // known.shape[1]):
             others = as_unit(known[part])
             distances[:, part] = seen @ (others**2).T - 2 * pixels @ others.T
-        squares = ((pixels - known[distances.argmin(axis=1)] / 255) * seen) ** 2
+        errors = images - as_unit(known[distances.argmin(axis=1)]).reshape(images.shape)
+        squares = np.nan_to_num(errors).reshape(len(images), -1) ** 2
+        misfit = squares.sum(axis=1)
         # For Gaussian noise this is its variance. For a few large errors it is of their size, and not their mean's.
-        variance = (squares**2).sum(axis=1) / (3 * squares.sum(axis=1) + 1e-12) + 1e-4
+        variance = (squares**2).sum(axis=1) / (3 * misfit + 1e-12) + 1e-4
+        obstructed = (misfit > self._worst_clean[0]) & _is_patchy(errors)
+        # An unknown object makes few independent errors, however many pixels it covers, and may be mistaken for a known one.
+        variance = np.maximum(variance, obstructed * misfit / _OBJECT_ERRORS)
         weights = softmax(-distances / (2 * variance[:, None]), axis=1)
         mean = weights @ codes
         second = np.tensordot(weights, codes[:, :, None] * codes[:, None], 1)
-        patchy = variance > _PATCHY * squares.sum(axis=1) / seen.sum(axis=1)
-        return _Match(mean, second - mean[:, :, None] * mean[:, None], squares.sum(axis=1), patchy)
+        return _Match(mean, second - mean[:, :, None] * mean[:, None], misfit, obstructed)
 
     @cached_property
     def _remembered(self) -> tuple[Images, Floats]:
@@ -110,3 +115,10 @@ class Reader:
         match = self._match(self._clean)
         wanted = ((match.mean - self.learned.camera(self._clean)) / ndtri(0.975)) ** 2
         return np.diag(np.quantile(wanted - match.cov.diagonal(axis1=1, axis2=2), 0.95, axis=0).clip(0))
+
+
+def _is_patchy(errors: Singles) -> NDArray[np.bool_]:
+    """Whether an image's errors are those of an object, and not of noise."""
+    pixels = (1, 2, 3)
+    centred = np.nan_to_num(errors - np.nanmean(errors, axis=pixels, keepdims=True))
+    return (centred * np.roll(centred, 1, axis=3)).sum(axis=pixels) > _PATCHY * (centred**2).sum(axis=pixels)

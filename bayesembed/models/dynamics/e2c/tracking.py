@@ -4,6 +4,7 @@ import warnings
 from functools import cached_property
 from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
 from scipy import stats
@@ -34,9 +35,8 @@ class Tracker:
         controls, steps = np.column_stack([actions, cov.reshape(len(cov), -1)]), len(actions)
         # Unseen steps at the end change nothing, and let sequences of like length share their compiled code.
         padding = (0, max(2 ** (steps - 1).bit_length(), _SHORTEST) - steps), (0, 0)
-        series = TimeSeries(
-            np.pad(reading.mean, padding, constant_values=np.nan), controls=np.pad(controls, padding, "edge")
-        )
+        means = np.pad(reading.mean, padding, constant_values=np.nan)
+        series = TimeSeries(means, controls=np.pad(controls, padding, "edge"))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # of one run, whose draws are not used
             fit = self._model.fit(series, engine=Kalman(_LINEARISATIONS), chains=1, draws=1, progress=False)
@@ -47,9 +47,8 @@ class Tracker:
     def _model(self) -> StateSpace:
         problem, learned = self.problem, self.problem.learned
         dim, actions = problem.codes.shape[1], len(problem.data.low)
-        dynamics = jax.tree.map(
-            lambda leaf: jax.device_put(leaf) if isinstance(leaf, np.ndarray) else leaf, learned.dynamics
-        )
+        arrays, rest = eqx.partition(learned.dynamics, eqx.is_array)
+        dynamics = eqx.combine(jax.device_put(arrays), rest)  # JAX 0.10 cannot share a NumPy array between precisions
         waves, _, scale = learned.step(problem.codes, problem.episodes.training)
         doubt = learned.last_layer.amplitude**2 * ((waves @ learned.last_layer.root) ** 2).sum(axis=2).mean(axis=1)
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from bayesembed.models.dynamics.e2c.model import E2C
 
 _BATCH = 128
-_DYNAMICS_SHARE, _DECODER_SHARE = 0.6, 0.3  # of the steps that the map takes
+_LONG_STAGE, _SHORT_STAGE = 0.6, 0.3  # as shares of the steps that the map takes
 _STILL_TOLERANCE = 1.15  # by which errors may grow when moves without an action are ruled out
 
 
@@ -44,47 +44,46 @@ def train(
     lens, objective = Lens.of(episodes.images), OBJECTIVES[model.objective]
     blueprint, stages = Blueprint(model, lens, len(limits.low)), _Stages(engine, seed, controls)
     seen = lens.of_bytes(episodes.images) if model.network == "dense" else None
-    runs, held_out = (
-        each._replace(action=limits.scaled(each.action)) for each in (episodes.training, episodes.held_out)
-    )
-    weight = objective.weight if model.consistency is None else model.consistency
-    data = Sample(runs, seen, episodes.images, lens.mean, np.asarray(weight or 0, np.float32))
+    weight = np.asarray(objective.weight if model.consistency is None else model.consistency, np.float32)
+    data = Sample(_scaled(episodes.training, limits), seen, episodes.images, lens.mean, weight)
 
-    networks = blueprint.networks("encoder", *objective.trains)
-    maps = stages.run(objective.model, objective.guide, networks, data, restarts=restarts)
+    maps = stages.restart(
+        objective.model, objective.guide, blueprint.networks("encoder", *objective.trains), data, restarts
+    )
     every_map = [Camera(lens, each.encoder).of_bytes(episodes.images) for each in maps]
     best, codes = maps[0], every_map[0]
     data = data._replace(seen=codes)
 
     moving = blueprint.networks("transition", "spread")(jax.random.key(seed))
     if model.objective == "published":  # its transition stays as it is, so that the paper's ablations mean the same
-        spread = stages.run(
-            programs.spread_model, no_guide, lambda _: replace(moving, transition=best.transition), data, _DECODER_SHARE
-        )[0].spread
-        moving = Networks(transition=best.transition, spread=spread)
+        moving = replace(moving, transition=best.transition)
+        moving = replace(moving, spread=stages.refine(programs.spread_model, moving, data, _SHORT_STAGE).spread)
     else:
         if best.transition is not None:
+            held_out = _scaled(episodes.held_out, limits)
             moving = replace(moving, transition=_restarted(best.transition, codes, held_out, seed))
-        moving = stages.run(programs.rollout_model, no_guide, lambda _: moving, data, _DYNAMICS_SHARE)[0]
-    decoder = best.decoder
-    if decoder is None:
-        decoder = stages.run(programs.decoder_model, no_guide, blueprint.networks("decoder"), data, _DECODER_SHARE)[
-            0
-        ].decoder
+        moving = stages.refine(programs.rollout_model, moving, data, _LONG_STAGE)
+    drawing = best
+    if best.decoder is None:
+        drawing = blueprint.networks("decoder")(jax.random.key(seed))
+        drawing = stages.refine(programs.decoder_model, drawing, data, _SHORT_STAGE)
 
-    rng = np.random.default_rng(seed)
-    typical_step = np.sqrt(((codes[runs.first + 1] - codes[runs.first]) ** 2).mean(axis=0)) + 1e-6
+    rng, first = np.random.default_rng(seed), episodes.training.first
+    typical_step = np.sqrt(((codes[first + 1] - codes[first]) ** 2).mean(axis=0)) + 1e-6
     learned = Learned(
         Camera(lens, best.encoder),
-        decoder,
+        drawing.decoder,
         Dynamics(moving.transition, limits),
         LastLayer.prior(typical_step, len(limits.low), rng),
         Noise(moving.spread, np.ones((), np.float32), np.zeros(model.dim, np.float32)),
     )
     learned = replace(learned, last_layer=learned.last_layer.given(**learned.evidence(codes, episodes.training)))
-    return calibration.calibrated(learned, codes, episodes, rng), Record(
-        engine.steps, every_map, stages.settled, stages.whole
-    )
+    learned = calibration.calibrated(learned, codes, episodes, rng)
+    return learned, Record(engine.steps, every_map, stages.settled, stages.whole)
+
+
+def _scaled(runs: Runs, limits: Limits) -> Runs:
+    return runs._replace(action=limits.scaled(runs.action))
 
 
 def _restarted(transition: Transition, codes: Singles, held_out: Runs, seed: int) -> Transition:
@@ -112,14 +111,18 @@ class _Stages:
     settled: bool = True
     whole: bool = True
 
-    def run(
+    def refine(self, model: Callable[..., None], networks: Networks, data: Sample, share: float) -> Networks:
+        """Trains these networks once, on a model that has no latent site."""
+        return self.restart(model, no_guide, lambda _: networks, data, 1, share)[0]
+
+    def restart(
         self,
         model: Callable[..., None],
         guide: Callable[..., None],
         networks: Callable[[Any], Networks],
         data: Sample,
+        restarts: int,
         share: float = 1,
-        restarts: int = 1,
     ) -> list[Networks]:
         """The networks of each restart, the best first, after this share of the engine's steps."""
         target = Target(None, {}, amortised=Amortised(model, guide, networks, data, len(data.runs.first), _BATCH))

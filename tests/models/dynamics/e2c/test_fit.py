@@ -138,6 +138,19 @@ def test_tracking_beats_reading_noisy_images_one_by_one(fit, runs):
     assert covered(tracks, truth).mean() > 0.75
 
 
+def test_a_bar_that_stays_does_not_make_tracking_sure_of_the_wrong_place(fit, runs):
+    images, actions = runs[1][:8], runs[2][:8]
+    barred = images.copy()
+    barred[..., 3:5, :] = 0.7
+    tracks = [fit.track(*run) for run in zip(barred, actions, strict=True)]
+    assert covered(tracks, codes_of(fit, images)).mean() > 0.75
+
+
+def test_a_world_at_rest_does_not_drift_in_a_long_forecast(fit, blob):
+    image = blob.draw(START)
+    assert np.abs(fit.plan(image, image, 40).codes - fit.encode(image)).max() < 1e-3
+
+
 def test_a_half_hidden_image_is_read_from_what_shows(fit, blob):
     image = blob.draw(START)
     hidden = np.where(np.arange(12) % 2, image, np.nan)
