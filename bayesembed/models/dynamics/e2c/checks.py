@@ -22,7 +22,7 @@ def _by_step(measure: Callable[[Floats], Floats]) -> Statistic:
 # Each takes errors by run, step and axis.
 STATISTICS = {
     "median error by step": _by_step(lambda errors: np.median(np.linalg.norm(errors, axis=2), axis=0)),
-    "90th percentile of error by step": _by_step(lambda errors: np.quantile(np.linalg.norm(errors, axis=2), 0.9, 0)),
+    "90% error by step": _by_step(lambda errors: np.quantile(np.linalg.norm(errors, axis=2), 0.9, 0)),
     "bias by step": _by_step(lambda errors: np.linalg.norm(np.median(errors, axis=0), axis=1)),
 }
 

@@ -14,8 +14,8 @@ from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.posterior import ranking
 
 EFFORT = 0.05
-_RESERVE = 0.15
-_OBSTACLE_WEIGHT = 100.0  # so high that a plan keeps clear of an outline, whose size is the user's margin
+_RESERVE = 0.15  # see `Task.reserve`
+_OBSTACLE_WEIGHT = 20.0  # so high that a plan keeps clear of an outline, whose size is the user's margin
 
 
 @dataclass(frozen=True, eq=False, repr=False)

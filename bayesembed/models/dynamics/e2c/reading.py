@@ -89,7 +89,7 @@ class Reader:
         # For Gaussian noise this is its variance. For a few large errors it is of their size, and not their mean's.
         variance = (squares**2).sum(axis=1) / (3 * misfit + 1e-12) + 1e-4
         obstructed = (misfit > self._worst_clean[0]) & _is_patchy(errors)
-        # An unknown object makes few independent errors, however many pixels it covers, and may be mistaken for a known one.
+        # An unknown object makes few independent errors, however large it is, and may be taken for a known one.
         variance = np.maximum(variance, obstructed * misfit / _OBJECT_ERRORS)
         weights = softmax(-distances / (2 * variance[:, None]), axis=1)
         mean = weights @ codes
