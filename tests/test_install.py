@@ -14,6 +14,11 @@ fit = be.LatentSpace().fit([("a", "b"), ("b", "c"), ("a", "c")], progress=False)
 fit.idata, fit.summary(), fit.report("report.html"), fit.save("fit.nc")
 own = be.Program(lambda: numpyro.sample("x", dist.Normal())).fit({}, progress=False)
 print(be.load("fit.nc").diagnostics.ok, own.diagnostics.ok)
+be.E2C()
+try:
+    be.control.Plane
+except ImportError as error:
+    print("bayesembed[control]" in str(error))
 """
 
 
@@ -29,4 +34,4 @@ def test_wheels_alone_fit_a_triangle_with_the_oldest_and_newest_dependencies(res
     wanted = ["--requirements", root / "pyproject.toml", *tmp_path.glob("*.whl")]
     uv("pip", "install", "--python", python, "--only-binary", ":all:", "--resolution", resolution, *wanted)
     without_compiler = os.environ | {"PATH": ""}
-    assert subprocess.check_output([python, "-c", SCRIPT], cwd=tmp_path, env=without_compiler) == b"True True\n"
+    assert subprocess.check_output([python, "-c", SCRIPT], cwd=tmp_path, env=without_compiler) == b"True True\nTrue\n"

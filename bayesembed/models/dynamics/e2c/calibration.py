@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.engine import Generator
-from bayesembed.models.dynamics.e2c.dynamics import Noise
+from bayesembed.models.dynamics.e2c.dynamics import CALIBRATED_STEPS, Noise
 from bayesembed.models.dynamics.e2c.episodes import Episodes, Runs
 from bayesembed.models.dynamics.e2c.learned import Learned
 from bayesembed.numerics.arrays import Floats, Singles, spaced
 
-STEPS = 10
 _PROB = 0.9
 _MOST_STARTS = 600
 _FEWEST_RUNS = 15  # that must last as far as a step, for that step to count
@@ -35,7 +34,7 @@ def choose_starts(runs: Runs, steps: int) -> tuple[NDArray[np.intp], int]:
 
 def calibrated(learned: Learned, codes: Singles, episodes: Episodes, rng: Generator) -> Learned:
     held_out, training = episodes.held_out, episodes.training
-    rows, steps = choose_starts(held_out, STEPS)
+    rows, steps = choose_starts(held_out, CALIBRATED_STEPS)
     parts = held_out.windows(rows, steps), training.windows(choose_starts(training, steps)[0], steps)
     images, actions, lasts = map(np.concatenate, zip(*parts, strict=True))
     usual = np.median(learned.step(codes, training)[2], axis=0)

@@ -22,6 +22,7 @@ from bayesembed.models.dynamics.e2c.programs import TAILS
 from bayesembed.numerics.arrays import Floats, Singles
 
 WAVES = 128
+CALIBRATED_STEPS = 10
 _FARTHEST = 30  # codes have a spread of about 1, and a path that leaves the map must not overflow
 
 
@@ -117,5 +118,10 @@ def simulate(
 
 
 def draw_kicks(shape: tuple[int, ...], rng: Generator) -> Singles:
-    """Student's t, with one shared factor for all axes: a collision stops a move along each of them."""
-    return (rng.standard_normal(shape) / np.sqrt(rng.chisquare(TAILS, (*shape[:-1], 1)) / TAILS)).astype(np.float32)
+    """Student's t, by step and axis last. One factor serves all axes: a collision stops a move along each of them.
+
+    Nothing shows that errors still cancel past the calibrated steps, so there they grow as if they were systematic.
+    """
+    kicks = rng.standard_normal(shape) / np.sqrt(rng.chisquare(TAILS, (*shape[:-1], 1)) / TAILS)
+    growth = np.sqrt(np.maximum(np.arange(1, shape[-2] + 1) / CALIBRATED_STEPS, 1))
+    return (kicks * growth[:, None]).astype(np.float32)

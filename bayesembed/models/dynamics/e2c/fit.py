@@ -17,6 +17,7 @@ from bayesembed.data.images import as_unit
 from bayesembed.data.transitions import Transitions
 from bayesembed.inference.engine import Generator
 from bayesembed.models.dynamics.e2c import calibration, checks, plans, queries
+from bayesembed.models.dynamics.e2c.dynamics import CALIBRATED_STEPS
 from bayesembed.models.dynamics.e2c.episodes import Episodes
 from bayesembed.models.dynamics.e2c.plans import EFFORT, Plan
 from bayesembed.models.dynamics.e2c.problem import E2CProblem
@@ -155,7 +156,7 @@ class E2CFit(Fit):
         prob: float = 0.9,
         seed: int = 0,
         data: Transitions | None = None,
-        steps: int = calibration.STEPS,
+        steps: int = CALIBRATED_STEPS,
     ) -> Check:
         """The errors of forecasts up to `steps` ahead, on the held-out runs or on new `data`, against `n` simulations.
 
@@ -249,7 +250,7 @@ class E2CFit(Fit):
 
         episodes, check = self._problem.episodes, self.check()
         runs = episodes.held_out
-        images, actions, _ = runs.windows(runs.ahead.argmax()[None], min(runs.ahead.max(), calibration.STEPS - 1))
+        images, actions, _ = runs.windows(runs.ahead.argmax()[None], min(runs.ahead.max(), CALIBRATED_STEPS - 1))
         about = "Errors of forecasts on held-out runs, against the errors that the fit expects of itself."
         return [
             Section("A held-out run", figure=self.plot_frames(episodes.images[images[0]] / 255, actions[0])),
