@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from bayesembed.plots.report import Section
 
 _SCORING_DRAWS = 32
+_FEWEST_PATHS = 200
 
 
 class E2CFit(Fit):
@@ -211,7 +212,9 @@ class E2CFit(Fit):
 
     @cached_property
     def _layers(self) -> Singles:
-        return flatten(self._run.sites)["last_layer"]
+        """Few draws are repeated, each time with fresh noise, or bands would be too narrow."""
+        layers = flatten(self._run.sites)["last_layer"]
+        return np.resize(layers, (max(len(layers), _FEWEST_PATHS), *layers.shape[1:]))
 
     @cached_property
     def _tracker(self) -> Tracker:
@@ -235,7 +238,7 @@ class E2CFit(Fit):
 
     def _starts(self, observation: Any, rng: Generator) -> Singles:
         reading = self._one(observation)
-        return rng.multivariate_normal(reading.mean[0], reading.cov[0], self._n_draws).astype(np.float32)
+        return rng.multivariate_normal(reading.mean[0], reading.cov[0], len(self._layers)).astype(np.float32)
 
     def _paths(self, starts: Singles, actions: Singles, rng: Generator) -> Singles:
         return self._problem.learned.paths(self._layers, starts[None], actions[None], rng)[0]
