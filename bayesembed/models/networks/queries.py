@@ -118,3 +118,12 @@ def _read_table(fitted: Network, table: pd.DataFrame) -> tuple[Pairs, NDArray[np
     if (loops := pairs[:, 0] == pairs[:, 1]).any():
         raise DataError(f"Row {table.index[loops][0]!r} pairs a node with itself, and self-loops are not modelled.")
     return pairs, weights
+
+
+def returned(network: Network, pairs: Pairs) -> NDArray[np.float64]:
+    """For each pair of a directed network, whether the opposite tie is there (1), is not (0), or is missing (NaN)."""
+    state, opposite = np.zeros(len(pairs)), _keys(network, pairs[:, ::-1])
+    for known, value in ((network.pairs, 1), (network.missing, np.nan)):
+        keys = np.append(_keys(network, known), network.n_nodes**2)
+        state[keys[keys.searchsorted(opposite)] == opposite] = value
+    return state

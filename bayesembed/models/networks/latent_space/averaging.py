@@ -3,6 +3,8 @@
 The variational mean would be cheaper, but on small or sparse networks it draws all nodes into one place.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import log_expit, logsumexp
@@ -11,7 +13,7 @@ from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Averaging, Batch
 from bayesembed.inference.gibbs import Gibbs
 from bayesembed.inference.svi import SVI
-from bayesembed.models.networks.latent_space.pairs import affinities
+from bayesembed.models.networks.latent_space.affinity import Affinity
 from bayesembed.numerics.alignment import align_positions
 
 _SMALL = 600  # nodes, which settle in fewer steps
@@ -19,11 +21,11 @@ _TINY = 60  # nodes, where Gibbs is cheap and a short SVI chain understates the 
 _SAMPLED_PAIRS = 20_000
 
 
-def averaging(network: Network, has_zeros: bool) -> Averaging:
+def averaging(network: Network, has_zeros: bool, affinity: Callable[[Arrays], Affinity]) -> Averaging:
     def estimate(chain: Batch) -> tuple[float, Arrays]:
         draws = chain.sites | {"position": align_positions(chain.sites["position"][None])[0]}
         mean = {site: x.mean(axis=0, keepdims=True) for site, x in draws.items()}
-        _level(mean, draws, network, has_zeros)
+        _level(mean, draws, network, has_zeros, affinity)
         return chain.stats["lp"].mean(), mean
 
     return Averaging(
@@ -34,12 +36,14 @@ def averaging(network: Network, has_zeros: bool) -> Averaging:
     )
 
 
-def _level(mean: Arrays, draws: Arrays, network: Network, has_zeros: bool) -> None:
+def _level(
+    mean: Arrays, draws: Arrays, network: Network, has_zeros: bool, affinity: Callable[[Arrays], Affinity]
+) -> None:
     """Mean positions lie too close together. Move the intercepts to keep the draws' density and typical weight."""
     rng, n = np.random.default_rng(0), network.n_nodes
     sources = rng.integers(n, size=_SAMPLED_PAIRS)
     pairs = np.column_stack([sources, (sources + rng.integers(1, n, _SAMPLED_PAIRS)) % n])
-    drawn, plugged = affinities(draws, pairs), affinities(mean, pairs)
+    drawn, plugged = affinity(draws)(pairs), affinity(mean)(pairs)
     if not has_zeros:
         mean["intercept"] += drawn.mean() - plugged.mean()
         return
@@ -49,8 +53,8 @@ def _level(mean: Arrays, draws: Arrays, network: Network, has_zeros: bool) -> No
     )
     if "weight_slope" in mean and network.n_ties:
         ties = rng.permutation(network.pairs)[:_SAMPLED_PAIRS]
-        rise = draws["weight_slope"][:, None] * affinities(draws, ties)
-        mean["weight_intercept"] += rise.mean() - mean["weight_slope"] * affinities(mean, ties).mean()
+        rise = draws["weight_slope"][:, None] * affinity(draws)(ties)
+        mean["weight_intercept"] += rise.mean() - mean["weight_slope"] * affinity(mean)(ties).mean()
 
 
 def _log_odds(affinity: np.ndarray) -> float:

@@ -17,12 +17,14 @@ from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.gibbs import Gibbs
 from bayesembed.inference.nuts import NUTS
 from bayesembed.inference.svi import SVI
+from bayesembed.models.networks.covariates import Covariates
 from bayesembed.models.networks.families import Binary, Family, require_possible
 from bayesembed.models.networks.latent_space.accelerators import FusedDensity, Naming, TemperedSweep, subsample_size
+from bayesembed.models.networks.latent_space.affinity import Affinity
 from bayesembed.models.networks.latent_space.averaging import averaging
 from bayesembed.models.networks.latent_space.layout import lay_out
-from bayesembed.models.networks.latent_space.pairs import affinities, draw_ties
 from bayesembed.models.networks.latent_space.program import program
+from bayesembed.models.networks.latent_space.simulation import draw_ties
 from bayesembed.models.networks.queries import (
     candidates,
     monitored_pairs,
@@ -85,7 +87,7 @@ class LatentSpaceProblem(Problem):
             compiled=lambda: FusedDensity(*parts, network.n_nodes).compiled(),
             subsampled=lambda: FusedDensity(*parts, subsample_size(network)),
             sweep=lambda: TemperedSweep(*parts),
-            averaging=averaging(self.data, self.family.has_zeros),
+            averaging=averaging(self.data, self.family.has_zeros, self.affinity),
         )
 
     def default_engine(self) -> Engine:
@@ -139,7 +141,7 @@ class LatentSpaceProblem(Problem):
         require_possible(self.family, self.data, pairs, weights)
 
         def of_rows(rows: NDArray[np.integer]) -> Floats:
-            affinity = affinities(draws, pairs[rows])
+            affinity = self.affinity(draws)(pairs[rows])
             weighed = self.family.log_density(weights[rows], *self._weight_parameters(draws, affinity))
             if not self.family.has_zeros:
                 return weighed
@@ -148,8 +150,8 @@ class LatentSpaceProblem(Problem):
         return labels, of_rows
 
     def replicate(self, draw: Arrays, rng: Generator) -> Network:
-        pairs = draw_ties(draw, self.data.directed, rng) if self.family.has_zeros else observed_pairs(self.data)
-        location, noise = self._weight_parameters(draw, affinities(draw, pairs))
+        pairs = draw_ties(self.affinity(draw), self.data, rng) if self.family.has_zeros else observed_pairs(self.data)
+        location, noise = self._weight_parameters(draw, self.affinity(draw)(pairs))
         return self.data.with_ties(pairs, self.family.sample(location[0], noise.item(), rng))
 
     def resample(self, estimate: Arrays, rng: Generator) -> Target:
@@ -160,12 +162,15 @@ class LatentSpaceProblem(Problem):
     def statistics(self) -> dict[str, Statistic]:
         return dict(default_statistics(self.data))
 
+    def affinity(self, draws: Arrays) -> Affinity:
+        return Affinity.of_draws(draws, Covariates(), inner=False)
+
     @cached_property
     def _monitored_pairs(self) -> NDArray[np.int64]:
         return monitored_pairs(self.data)
 
     def _score(self, draws: Arrays, pairs: NDArray[np.int64], kind: str) -> Floats:
-        affinity = affinities(draws, pairs)
+        affinity = self.affinity(draws)(pairs)
         if kind == "tie":
             scores = expit(affinity, out=affinity)
         else:
