@@ -16,6 +16,12 @@ from bayesembed.data.errors import DataError
 from bayesembed.data.frames import decode_columns, encode_columns
 from bayesembed.data.ids import as_index, decode_ids, encode_ids, lookalike_notes
 from bayesembed.data.modes import ATTRIBUTE, in_two_modes, read_nodes
+from bayesembed.data.pair_attributes import (
+    matrix_as_rows,
+    pair_attributes_in,
+    read_pair_attribute,
+    with_pair_attributes,
+)
 from bayesembed.data.roles import Roles, within_a_mode
 from bayesembed.data.rows import Layout, Rows
 from bayesembed.data.sources import DEFAULT_WEIGHT, read_missing, read_rows, refuse_named_weight
@@ -53,6 +59,9 @@ class Network:
         Whether there are two modes, with ties only between them: a table's two ends, a matrix's rows and columns, or
         the values of a graph's node attribute `bipartite`. If the modes share an id, every node is labelled
         `("source", id)` or `("target", id)`. A bipartite Network given as the source stays bipartite.
+    pair_attributes
+        Covariates of pairs, by name. Each is anything that `source` may be, and is matched to the nodes by id, or by
+        order if it is a matrix without labels. Pairs that it does not list have 0.
     """
 
     nodes: pd.Index
@@ -67,6 +76,8 @@ class Network:
     """The weight of each tie, never zero."""
     missing: np.ndarray
     """The unobserved pairs, laid out like `pairs` and disjoint from them."""
+    pair_attributes: dict[str, sparse.csr_array]
+    """Covariates of pairs, each nodes by nodes: symmetric if undirected, but with sources in rows if bipartite."""
     notes: tuple[str, ...]
 
     def __init__(
@@ -78,6 +89,7 @@ class Network:
         nodes: Iterable[Hashable] | pd.DataFrame | Mapping[str, Any] | None = None,
         missing: Iterable[tuple[Hashable, Hashable]] | pd.DataFrame | None = None,
         bipartite: bool = False,
+        pair_attributes: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(directed, bool | np.bool_ | None):
             raise DataError(f"`directed` must be True, False or None, not {directed!r}.")
@@ -101,6 +113,7 @@ class Network:
             )
         self._set_nodes(rows.attributes, rows.n_sources or 0)
         self._set_ties(settle(rows, read_missing(missing, self._roles), directed=directed, binary=weight is None))
+        self._set_pair_attributes(source, {} if pair_attributes is None else pair_attributes)
         modes = (self.sources, self.targets) if bipartite else (self.nodes,)
         alike = tuple(note for ids in modes for note in lookalike_notes(ids, "nodes"))
         # A Network given as the source brings its notes, some of which were just written again.
@@ -201,7 +214,7 @@ class Network:
         """Lay out everything in types that netCDF can hold."""
         import xarray as xr
 
-        return xr.Dataset(
+        dataset = xr.Dataset(
             {
                 "pairs": (("tie", "end"), self.pairs),
                 "weights": ("tie", self.weights),
@@ -215,6 +228,7 @@ class Network:
                 "notes": typed_json.dumps(self.notes),
             },
         )
+        return with_pair_attributes(dataset, self.pair_attributes)
 
     @classmethod
     def from_dataset(cls, dataset: "xr.Dataset") -> Self:
@@ -226,6 +240,7 @@ class Network:
         attributes = decode_columns(attrs["attributes"], as_index(decode_ids(attrs["nodes"])))
         network._set_nodes(attributes, int(attrs.get("n_sources", 0)))  # older files have no modes
         network._set_ties(Ties(bool(attrs["directed"]), pairs, weights, missing, typed_json.loads(attrs["notes"])))
+        network.pair_attributes = pair_attributes_in(dataset, network.n_nodes)
         return network
 
     def describe(self) -> str:
@@ -255,6 +270,17 @@ class Network:
         self.pairs, self.weights, self.missing = ties.pairs, ties.weights, ties.missing
         for array in (self.pairs, self.weights, self.missing):
             array.flags.writeable = False
+
+    def _set_pair_attributes(self, source: Any, given: Mapping[str, Any]) -> None:
+        if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+            raise DataError("`pair_attributes` must be a dict of sources by name, such as {'distance': table}.")
+        inherited = source.pair_attributes if isinstance(source, Network) else {}
+        sources = {name: matrix_as_rows(matrix, source._roles, source.directed) for name, matrix in inherited.items()}
+        self.pair_attributes = {}
+        for name, values in {**sources, **given}.items():
+            values = values._as_rows(DEFAULT_WEIGHT) if isinstance(values, Network) else values
+            self.pair_attributes[name], notes = read_pair_attribute(name, values, self._roles, self.directed)
+            self.notes += tuple(notes)
 
     def _as_rows(self, weight: Hashable | None) -> Rows:
         refuse_named_weight(weight, "a Network")

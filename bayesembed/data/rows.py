@@ -1,7 +1,7 @@
 """What every kind of network source is first turned into: one row for each pair that it lists."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ class Rows:
     notes: tuple[str, ...] = ()
     quote: Callable[[int], str] = lambda row: "it is infinite"  # says what a row's weight was, for errors
     n_sources: int | None = None  # how many of the nodes make up the first of two modes, once that is known
+    columns: dict[Hashable, bool] = field(default_factory=dict)  # what each row also holds, and if that is numeric
 
     def name_pair(self, ends: np.ndarray) -> str:
         """Write two positions as the user's ids."""

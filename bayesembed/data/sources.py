@@ -48,7 +48,7 @@ def read_rows(source: Any, weight: Hashable | None, nodes: GivenNodes, bipartite
         source = source(data=True)
     if isinstance(source, pd.DataFrame):
         return _read_two_mode_frame(source, weight) if bipartite else _read_frame(source, weight)
-    if sparse.issparse(source) or getattr(source, "ndim", 1) > 1:
+    if is_bare_matrix(source):
         return _read_matrix(source, weight, nodes, bipartite)
     if isinstance(source, Iterable) and not isinstance(source, dict):
         return _read_list(as_list(source), weight, nodes, bipartite)
@@ -56,6 +56,10 @@ def read_rows(source: Any, weight: Hashable | None, nodes: GivenNodes, bipartite
         f"Cannot read a network from {type(source).__name__}. "
         "Give a networkx graph, a DataFrame of edges, a list of (source, target) tuples or a matrix."
     )
+
+
+def is_bare_matrix(source: Any) -> bool:
+    return not isinstance(source, pd.DataFrame) and (sparse.issparse(source) or getattr(source, "ndim", 1) > 1)
 
 
 def read_missing(missing: Any, roles: Roles) -> np.ndarray:
@@ -141,8 +145,8 @@ def _with_edge_data(rows: Rows, records: Sequence[Mapping[Hashable, Any]], weigh
     """Take the weights from networkx's dicts of edge attributes."""
     examples = {key: value for record in records for key, value in record.items() if value is not None}
     name = _weight_name(weight, dict.fromkeys(key for record in records for key in record), "edge attribute")
-    numeric = [key for key, value in examples.items() if isinstance(value, Real) and key != name]
-    notes = _unused_notes(numeric, "edge attribute")
+    rows = replace(rows, columns={key: isinstance(value, Real) for key, value in examples.items()})
+    notes = _unused_notes(rows.columns, name, "edge attribute")
     if name is None:
         return replace(rows, notes=notes)
     if (lacking := sum(name not in record for record in records)) and weight is not None:
@@ -216,8 +220,8 @@ def _read_table(table: pd.DataFrame, weight: Hashable | None, bipartite: bool = 
             f"The ids in columns {listed(ends)} must be hashable ({error}). Give each pair a row, as `explode` does."
         ) from None
 
-    numeric = [key for key, column in table.items() if key not in [*ends, name] and holds_numbers(column)]
-    notes = _unused_notes(numeric, "column")
+    columns = {key: holds_numbers(column) for key, column in table.items() if key not in ends}
+    notes = _unused_notes(columns, name, "column")
     if find_name("source", ends) is None:
         notes += (f"Took the columns {ends[0]!r} and {ends[1]!r} as source and target.",)
     if len(kept) < len(table):
@@ -228,7 +232,7 @@ def _read_table(table: pd.DataFrame, weight: Hashable | None, bipartite: bool = 
         return f"row {listed(cell.index.tolist())} of column {name!r} holds {listed(cell.tolist())}"
 
     weights = np.ones(len(kept)) if name is None else as_numbers(kept[name])
-    return Rows(pd.DataFrame(index=nodes), pairs, weights, "table", notes, quote, n_sources)
+    return Rows(pd.DataFrame(index=nodes), pairs, weights, "table", notes, quote, n_sources, columns)
 
 
 def _number_nodes(ids: list[Hashable], bipartite: bool) -> tuple[pd.Index, np.ndarray, int | None]:
@@ -260,7 +264,8 @@ def _weight_name(weight: Hashable | None, names: Iterable[Hashable], kind: str) 
     return name
 
 
-def _unused_notes(names: list[Hashable], kind: str) -> tuple[str, ...]:
+def _unused_notes(columns: dict[Hashable, bool], weight: Hashable | None, kind: str) -> tuple[str, ...]:
+    names = [name for name, is_numeric in columns.items() if is_numeric and name != weight]
     if not names:
         return ()
     plural = "s" if len(names) > 1 else ""
