@@ -1,23 +1,49 @@
-"""Simulated ties."""
+"""Simulated ties, exactly and without a visit to every pair.
+
+A pair is tied if its clock, a standard exponential number, is below the softplus of its log odds. That is less than
+the odds, so a search for clocks below the odds finds every tie.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import expit
 
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Generator
 from bayesembed.models.networks.latent_space.affinity import Affinity
+from bayesembed.models.networks.latent_space.ceiling import Ceiling
+from bayesembed.models.networks.latent_space.sieve import PairSet, sift, tabled
+from bayesembed.models.networks.latent_space.tree import Cut
+from bayesembed.models.networks.queries import Pairs
+from bayesembed.numerics.arrays import Floats
 
 
-def draw_ties(affinity: Affinity, network: Network, rng: Generator) -> NDArray[np.int64]:
-    """Ties among the network's nodes, under a stack of one draw. Some may fall on missing pairs."""
-    found = []
-    for node in range(len(network.sources)):
-        others = np.arange(network.n_sources or node + 1, network.n_nodes)
-        pairs = np.column_stack([np.full_like(others, node), others])
-        tied = rng.random(len(pairs)) < expit(affinity.log_odds(pairs, np.full(len(pairs), np.nan))[0])
-        found.append(pairs[tied])
-        if network.directed:
-            back = pairs[:, ::-1]
-            found.append(back[rng.random(len(back)) < expit(affinity.log_odds(back, tied.astype(float))[0])])
-    return np.concatenate(found)
+def draw_ties(affinity: Affinity, network: Network, rng: Generator) -> Pairs:
+    """Sorted ties among the network's nodes, under a stack of one draw. Some may fall on missing pairs."""
+
+    def toss(log_odds: Callable[[Pairs], Floats], ceiling: Ceiling, listed: Pairs, ordered: bool) -> Pairs:
+        batches = sift(ceiling, PairSet(network, listed), network.n_sources, ordered, Cut(), rng)
+        with np.errstate(over="ignore"):
+            tied = [pairs.compress(np.expm1(clocks) < np.exp(log_odds(pairs)), axis=0) for pairs, clocks in batches]
+        return np.concatenate(tied)
+
+    ceiling, listed = Ceiling.of(affinity), tabled(affinity.covariates, network)
+    if affinity.reciprocity is None:
+        return PairSet(network, toss(lambda pairs: affinity(pairs)[0], ceiling, listed, network.directed))[:]
+    reciprocity = float(affinity.reciprocity[0])
+
+    # Two nodes are tied both ways; or failing that, upwards from the lower node; or failing that, downwards.
+    def both_ways(pairs: Pairs) -> Floats:
+        there, back = affinity(pairs)[0], affinity(pairs[:, ::-1])[0]
+        return there + back + reciprocity - np.logaddexp(np.logaddexp(0, there), back)
+
+    def one_way(pairs: Pairs) -> Floats:
+        log_odds, upwards = affinity(pairs)[0], pairs[:, 0] < pairs[:, 1]
+        log_odds[upwards] -= np.logaddexp(0, affinity(pairs[upwards, ::-1])[0])
+        return log_odds
+
+    mutual = toss(both_ways, ceiling.mutual(reciprocity), np.sort(listed), ordered=False)
+    single = PairSet(network, toss(one_way, ceiling, listed, ordered=True))[:]
+    upwards = single[single[:, 0] < single[:, 1]]
+    single = single[PairSet(network, upwards[:, ::-1]).lacks(single)]
+    return PairSet(network, mutual, mutual[:, ::-1], single)[:]
