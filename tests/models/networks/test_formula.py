@@ -141,6 +141,20 @@ def test_each_mode_is_read_alone():
         read_formula("absdiff(age)", network)
 
 
+def test_only_pairs_between_modes_count():
+    people = PEOPLE.assign(rank=pd.Categorical(RANK, ["partner", "clerk", "associate"]), side=[0] * 4 + [1] * 4)
+    network = be.Network([("a", "e")], nodes={"source": people[:4], "target": people[4:]}, bipartite=True)
+    covariates = read_formula("sender(rank) + match(office, each=True)", network)
+    assert covariates.names == (
+        "sender(rank)[clerk]",
+        "sender(rank)[associate]",
+        "match(office)[B]",
+        "match(office)[H]",
+    )
+    with pytest.raises(be.DataError, match="same for every pair"):
+        read_formula("absdiff(side)", network)
+
+
 def test_newcomers_leave_the_columns_as_they_were():
     formula = "sender(poly(age, 2)) + receiver(bs(age, df=4)) + absdiff(scale(age)) + node(rank) + match(office, True)"
     before = read_formula(formula, network_of())
@@ -175,7 +189,7 @@ def test_newcomers_leave_the_columns_as_they_were():
         ("node(age, rank)", "one attribute"),
         ("node(2)", "needs an attribute"),
         ("node(age^2)", "with **"),
-        ("match(office, each=rank)", "must be a number"),
+        ("match(office, each=rank)", "must be a constant"),
         ("absdiff(C(age))", "cannot stand there"),
         ("node(poly(age, 1000))", "from 1 to 10"),
         ("pair(scale(miles))", "stay zero"),

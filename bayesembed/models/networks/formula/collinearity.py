@@ -21,7 +21,7 @@ Positions = NDArray[np.int64]
 
 SAMPLE = 1000
 ALL_PAIRS_UP_TO = 1_000_000
-ROUNDS = 6
+PARTNERS = 6
 ROUNDING = 1e-11
 BATCH = 50_000
 
@@ -76,7 +76,7 @@ def _complaint(names: tuple[str, ...]) -> str:
 
 
 def _with_rows(triangle: Floats, rows: Floats) -> Floats:
-    return np.linalg.qr(np.vstack([triangle, rows]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([triangle, rows]), mode="r"))
 
 
 def _relation(triangle: Floats, column: int) -> Floats | None:
@@ -106,9 +106,13 @@ def _telling_pairs(suspects: Covariates, ends: Ends, rng: np.random.Generator) -
     if ends.n_pairs <= ALL_PAIRS_UP_TO:
         yield _crossed(*ends)
         return
-    for _ in range(ROUNDS):
-        for column in (*reversed(suspects.columns), ()):
-            yield from _pairs_within(column, ends, rng)
+    n_nodes = len(ends.sources) + len(ends.targets)
+    yield from _pairs_within((), ends, n_nodes, rng)
+    # Many suspects share out the nodes, so that the time stays linear in nodes times columns.
+    share = max(SAMPLE, 2 * n_nodes // len(suspects))
+    for column, is_additive in zip(suspects.columns, suspects.is_additive, strict=True):
+        if column and not is_additive:
+            yield from _pairs_within(column, ends, share, rng)
 
 
 def _extremes(values: Floats, nodes: Positions) -> Positions:
@@ -121,9 +125,9 @@ def _crossed(sources: Positions, targets: Positions) -> tuple[Positions, Positio
 
 
 def _pairs_within(
-    column: tuple[Factor, ...], ends: Ends, rng: np.random.Generator
+    column: tuple[Factor, ...], ends: Ends, most: int, rng: np.random.Generator
 ) -> Iterator[tuple[Positions, Positions]]:
-    """Give every node a partner with which the column need not be zero, once as a source and once as a target."""
+    """Give up to `most` sources, and as many targets, partners with which the column need not be zero."""
     sources, targets = ends
     for factor in column:
         if factor.kind == Kind.SUM and not factor.right.any():
@@ -136,18 +140,21 @@ def _pairs_within(
             codes = np.concatenate([factor.left[sources], factor.right[targets]]).astype(np.int64)
             groups = np.unique(groups * 2**24 + codes, return_inverse=True)[1]
     source_groups, target_groups = np.split(groups, [len(sources)])
-    yield _partners(sources, source_groups, targets, target_groups, rng)
-    yield _partners(targets, target_groups, sources, source_groups, rng)[::-1]
+    yield _partners(sources, source_groups, targets, target_groups, most, rng)
+    yield _partners(targets, target_groups, sources, source_groups, most, rng)[::-1]
 
 
 def _partners(
-    nodes: Positions, groups: Positions, others: Positions, other_groups: Positions, rng: np.random.Generator
+    nodes: Positions, groups: Positions, others: Positions, other_groups: Positions, most: int, rng: np.random.Generator
 ) -> tuple[Positions, Positions]:
-    """Draw for each node one of the others in its group, and not itself unless it is alone."""
+    """Draw for each node a few of the others in its group, and not itself."""
     others = others[np.argsort(other_groups, kind="stable")]
     counts = np.bincount(other_groups, minlength=groups.max(initial=0) + 1)
-    nodes, groups = nodes[counts[groups] > 0], groups[counts[groups] > 0]
-    starts, sizes = (counts.cumsum() - counts)[groups], counts[groups]
+    starts, chosen = counts.cumsum() - counts, np.flatnonzero(counts[groups])
+    is_alone = (counts[groups[chosen]] == 1) & (others[starts[groups[chosen]]] == nodes[chosen])
+    chosen = np.tile(rng.permutation(chosen[~is_alone])[:most], PARTNERS)
+    nodes, groups = nodes[chosen], groups[chosen]
+    starts, sizes = starts[groups], counts[groups]
     places = rng.integers(sizes)
     places += others[starts + places] == nodes
     return nodes, others[starts + places % sizes]

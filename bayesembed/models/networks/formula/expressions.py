@@ -139,7 +139,9 @@ class Scope:
     def _attribute(self, name: str) -> pd.Series:
         remedy = "Give Network a table of them, as `nodes`."
         values = self.table[find_attribute(name, self.table.columns, "node", remedy)].reset_index(drop=True)
-        gaps = values.isna() | values.astype(object).map(lambda value: isinstance(value, str) and not value.strip())
+        gaps = values.isna()
+        if values.dtype.kind not in "biuf":
+            gaps |= np.array([isinstance(value, str) and not value.strip() for value in values.tolist()])
         remedy = "Fill the gaps, with a typical value or a level such as 'unknown', or leave the term out."
         self._refuse(gaps, f"The attribute {name!r} is missing", remedy)
         kind = infer_dtype(values[self.known])

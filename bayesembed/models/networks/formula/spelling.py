@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 _RESERVED = sorted(set(keyword.kwlist) - {"True", "False", "and", "or", "not", "in", "if", "else"})
-_AWKWARD = re.compile(rf"""'[^']*'|"[^"]*"|`([^`]+)`|\b({"|".join(_RESERVED)})\b""")
+_AWKWARD = re.compile(rf"""'[^']*'|"[^"]*"|`([^`]*)`|\b({"|".join(_RESERVED)})\b""")
 _DISGUISED = re.compile(r"_quoted_([0-9a-f]*)_")
 
 

@@ -99,6 +99,8 @@ def _call(code: str) -> Call:
         tree = ast.Name(identifier(code))  # such as years.2020
     if isinstance(tree, ast.Name) and tree.id == "edges":
         raise DataError("The intercept is always there, and does the work of 'edges'. Drop that term.")
+    if isinstance(tree, ast.Name) and tree.id == "mutual":
+        raise DataError("Reciprocity is an argument of the model, not a term. Drop 'mutual' from the formula.")
     function = tree.func.id if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) else None
     if function is None or function in (*FUNCTIONS, *SCALINGS, *BASES, "C"):
         shown = "x" if isinstance(tree, ast.Constant) else written(code)
@@ -188,12 +190,11 @@ def _setting(call: ast.Call, keyword: str | None, default: object) -> object:
     if not call.args or len(settings) > bool(keyword) or any(given.arg != keyword for given in call.keywords):
         _refuse(call, f"It takes one attribute or expression{f', and then `{keyword}`' if keyword else ''}.")
     match settings:
-        case []:
-            return default
         case [ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant(int() | float())) as constant]:
             return ast.literal_eval(constant)
-        case _:
-            _refuse(call, f"`{keyword}` must be a number, quoted text, True or False.")
+        case [_]:
+            _refuse(call, f"`{keyword}` must be a constant, such as True, 2 or 'partner'.")
+    return default
 
 
 def _require_known(name: str, noun: str, choices: tuple[str, ...]) -> None:
