@@ -26,7 +26,7 @@ def load(path: str | os.PathLike[str], model: Model[Any] | None = None) -> Any:
         kind = getattr(importlib.import_module("bayesembed"), saved.model, None)
         if saved.settings is None or not (isinstance(kind, type) and issubclass(kind, Model)):
             return Fit(_DrawsAlone(saved), saved.run, saved.diagnostics)
-        model = kind(**decode_settings(saved.settings))
+        model = kind(**{**kind.unsaved_settings, **decode_settings(saved.settings)})
     elif repr(model) != saved.written or saved.settings not in (None, encode_settings(model.settings())):
         raise DataError(f"{str(path)!r} holds a fit of another model: {saved.written}, not {model!r}.")
     problem = model.bind(model.from_dataset(saved.data)).for_engine(saved.run.engine)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,18 @@ class Covariates:
     def is_additive(self) -> NDArray[np.bool_]:
         """Marks the columns that are a number of the source plus a number of the target."""
         return np.array([[factor.kind for factor in column] == [Kind.SUM] for column in self.columns], dtype=bool)
+
+    def of_nodes(self, n_sources: int, *, receiving: bool) -> Floats:
+        """By additive column and node, the node's own part less its mean. A second mode is always receiving."""
+        rows = []
+        for (factor,) in compress(self.columns, self.is_additive):
+            modes = (
+                [factor.left[:n_sources], factor.right[n_sources:]]
+                if n_sources
+                else [factor.right if receiving else factor.left]
+            )
+            rows.append(np.concatenate([mode - np.mean(mode) for mode in modes]))
+        return np.array(rows)
 
     def of_pairs(self, pairs: NDArray[np.int64]) -> Floats:
         """By pair and column."""

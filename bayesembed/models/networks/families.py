@@ -24,8 +24,9 @@ _ALLOWS: dict[str, Callable[[Floats], NDArray[np.bool_]]] = {
     "positive": lambda weights: weights > 0,
     "real": np.isfinite,
 }
-FAMILIES = tuple(_ALLOWS)
+FAMILIES = (*_ALLOWS, "ordinal")
 _FAR, _SUMMED, _MOST_LEVELS = 100.0, 8, 12
+_MOST_NAMED_LEVELS = 25
 _ROUNDED_ZEROS = 0.05  # among signed weights, a smaller share of zeros are values that happened to round to zero
 
 
@@ -40,8 +41,8 @@ class Binary:
     def mean(self, location: Floats, noise: Floats) -> Floats:
         return np.full_like(location, self.weight)
 
-    def sample(self, location: Floats, noise: float, rng: np.random.Generator) -> Floats:
-        return self.mean(location, location)
+    def sample(self, location: Floats, noise: Any, rng: np.random.Generator) -> Floats:
+        return self.mean(location, noise)
 
     def log_density(self, weights: Floats, location: Floats, noise: Floats) -> Floats:
         return np.where(weights == self.weight, 0.0, -np.inf)
@@ -69,7 +70,7 @@ class Count:
     def mean(self, location: Floats, noise: Floats) -> Floats:
         return self.least + np.exp(self.centre + location)
 
-    def sample(self, location: Floats, noise: float, rng: np.random.Generator) -> Floats:
+    def sample(self, location: Floats, noise: Any, rng: np.random.Generator) -> Floats:
         rate = np.exp(self.centre + location) * rng.gamma(noise**-2, noise**2, len(location))
         return self.least + rng.poisson(np.minimum(rate, 1e18)).astype(float)
 
@@ -101,7 +102,7 @@ class Real:
     def mean(self, location: Floats, noise: Floats) -> Floats:
         return self.centre + self.spread * location
 
-    def sample(self, location: Floats, noise: float, rng: np.random.Generator) -> Floats:
+    def sample(self, location: Floats, noise: Any, rng: np.random.Generator) -> Floats:
         return self.centre + self.spread * rng.normal(location, noise)
 
     def log_density(self, weights: Floats, location: Floats, noise: Floats) -> Floats:
@@ -120,7 +121,7 @@ class Positive(Real):
     def mean(self, location: Floats, noise: Floats) -> Floats:
         return np.exp(super().mean(location, noise) + (self.spread * noise) ** 2 / 2)
 
-    def sample(self, location: Floats, noise: float, rng: np.random.Generator) -> Floats:
+    def sample(self, location: Floats, noise: Any, rng: np.random.Generator) -> Floats:
         return np.exp(super().sample(location, noise, rng))
 
     def log_density(self, weights: Floats, location: Floats, noise: Floats) -> Floats:
@@ -147,7 +148,7 @@ class Rounded(Positive):
         rest = super().mean(location, noise) * above(_SUMMED, self.spread * noise) - _SUMMED * above(_SUMMED)
         return 1 + sum(above(count + 0.5) for count in range(1, _SUMMED)) + rest
 
-    def sample(self, location: Floats, noise: float, rng: np.random.Generator) -> Floats:
+    def sample(self, location: Floats, noise: Any, rng: np.random.Generator) -> Floats:
         return super().sample(location, noise, rng).round().clip(1)
 
     def log_density(self, weights: Floats, location: Floats, noise: Floats) -> Floats:
@@ -173,11 +174,46 @@ class Ordinal(Real):
         steps = zip(np.diff(self.levels), self._cuts[1:-1], strict=True)
         return sum((step * special.ndtr((location - cut) / noise) for step, cut in steps), np.array(self.levels[0]))
 
-    def sample(self, location: Floats, noise: float, rng: np.random.Generator) -> Floats:
+    def sample(self, location: Floats, noise: Any, rng: np.random.Generator) -> Floats:
         return np.take(self.levels, np.searchsorted(self._cuts[1:-1], rng.normal(location, noise)))
 
     def log_density(self, weights: Floats, location: Floats, noise: Floats) -> Floats:
         return np.where(np.isin(weights, self.levels), _log_mass(self.bounds(weights), location, noise), -np.inf)
+
+
+@dataclass(frozen=True)
+class Graded:
+    """Ordered levels, whose spacing is learned: the location plus logistic noise falls between two cuts.
+
+    The first cut is at zero. In place of the noise, the methods take the gaps between the cuts along a last axis.
+    """
+
+    has_zeros: bool
+    levels: tuple[float, ...]
+    name = "ordinal"
+
+    def response(self, weights: Floats) -> NDArray[np.int64]:
+        return np.searchsorted(np.convolve(self.levels, [0.5, 0.5], "valid"), weights)
+
+    def distribution(self, location: Any, gaps: Any) -> dist.Distribution:
+        return dist.OrderedLogistic(location, jnp.append(0, jnp.cumsum(gaps)))
+
+    def mean(self, location: Floats, gaps: Floats) -> Floats:
+        steps = zip(np.diff(self.levels), self._cuts(gaps)[:, 1:-1].T, strict=True)
+        return sum((step * special.expit(location - cut[:, None]) for step, cut in steps), np.array(self.levels[0]))
+
+    def sample(self, location: Floats, noise: Any, rng: np.random.Generator) -> Floats:
+        return np.take(self.levels, np.searchsorted(self._cuts(noise)[0, 1:-1], rng.logistic(location)))
+
+    def log_density(self, weights: Floats, location: Floats, gaps: Floats) -> Floats:
+        lower, upper = (self._cuts(gaps)[:, self.response(weights) + side] for side in (0, 1))
+        between = special.log_expit(location - lower) + special.log_expit(upper - location)
+        return np.where(np.isin(weights, self.levels), between + np.log(-np.expm1(lower - upper)), -np.inf)
+
+    def _cuts(self, gaps: Floats) -> Floats:
+        """By draw, with the infinite ones at either end."""
+        finite = np.pad(np.atleast_2d(gaps), ((0, 0), (1, 0))).cumsum(axis=1)
+        return np.pad(finite, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
 
 
 def _log_mass(bounds: Floats, location: Floats, noise: Floats) -> Floats:
@@ -187,7 +223,7 @@ def _log_mass(bounds: Floats, location: Floats, noise: Floats) -> Floats:
     return logs[1] + np.log(1e-300 - np.expm1(logs[0] - logs[1]))
 
 
-Family = Binary | Count | Real
+Family = Binary | Count | Real | Graded
 
 
 def require_family(name: object) -> None:
@@ -203,6 +239,8 @@ def choose_family(network: Network, name: str | None, *, rounded: bool = False) 
     weights = network.weights
     if name is None and np.all(weights == weights[:1]):
         return Binary(*weights[:1].tolist())
+    if name == "ordinal":
+        return _ordered_levels(network, rounded)
     may_be_ordinal = rounded and name is None
     name = name or next(name for name, allows in _ALLOWS.items() if allows(weights).all())
     _require_allowed(network, name)
@@ -222,6 +260,19 @@ def choose_family(network: Network, name: str | None, *, rounded: bool = False) 
     if may_be_ordinal and len(levels := np.unique(weights)) <= min(_MOST_LEVELS, len(weights) / 3):
         return Ordinal(has_zeros, *_moments(weights), tuple(levels.tolist()))
     return (Positive if name == "positive" else Real)(has_zeros, *_moments(values))
+
+
+def _ordered_levels(network: Network, rounded: bool) -> Family:
+    levels, has_zeros = np.unique(network.weights), network.n_ties < network.n_observed
+    if has_zeros and not rounded and (levels < 0).any():  # no tie lies between a bad one and a good one
+        levels, has_zeros = np.union1d(levels, 0), False
+    if not 2 <= len(levels) <= _MOST_NAMED_LEVELS:
+        raise DataError(
+            f"The ordinal family needs from 2 to {_MOST_NAMED_LEVELS} different weights, and these ties have "
+            f"{len(levels):,}. Leave `family` out, or put the weights into a few classes."
+        )
+    found = tuple(levels.tolist())
+    return Ordinal(has_zeros, *_moments(network.weights), found) if rounded else Graded(has_zeros, found)
 
 
 def _moments(values: Floats) -> tuple[float, float]:
@@ -244,7 +295,8 @@ def _require_allowed(network: Network, name: str) -> None:
 
 def require_possible(family: Family, network: Network, pairs: NDArray[np.int64], weights: Floats) -> None:
     """Refuse new data to which a fitted family gives no density."""
-    density = family.log_density(weights, np.zeros(1), np.ones(1))
+    shape = np.ones(len(family.levels) - 2 if isinstance(family, Graded) else 1)
+    density = np.ravel(family.log_density(weights, np.zeros(1), shape))
     if (refused := np.isneginf(density) & ~((weights == 0) & family.has_zeros)).any():
         tie = refused.argmax()
         remedy = " Read the data with `be.Network(data, weight=None)`." if family == Binary() else ""

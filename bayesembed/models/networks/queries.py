@@ -41,6 +41,14 @@ def observed_pairs(network: Network) -> Pairs:
     return pairs
 
 
+def random_pairs(network: Network, size: int, rng: np.random.Generator) -> Pairs:
+    """Drawn evenly, and with replacement, from all pairs that could hold a tie."""
+    n, sources = network.n_nodes, rng.integers(len(network.sources), size=size)
+    if network.bipartite:
+        return np.column_stack([sources, rng.integers(network.n_sources, n, size)])
+    return np.column_stack([sources, (sources + rng.integers(1, n, size)) % n])
+
+
 def monitored_pairs(network: Network) -> Pairs:
     """A fixed sample that takes in as many nodes as it can. A quarter are ties, since few random pairs are."""
     rng, n, size = np.random.default_rng(0), network.n_nodes, MONITORED * 3 // 4

@@ -1,126 +1,118 @@
 """Hands the compiled kernels to the engines, and names what they return."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
-from numpy.typing import NDArray
 
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Compiled, Generator, Vector
 from bayesembed.inference.tempering import initial_ladder
+from bayesembed.models.networks.families import Family
 from bayesembed.models.networks.latent_space import density
-from bayesembed.models.networks.latent_space.gradient import Blocks
+from bayesembed.models.networks.latent_space.blocks import Dealer, list_pairs
+from bayesembed.models.networks.latent_space.gradient import Observations
 from bayesembed.models.networks.latent_space.groups import find_groups
-from bayesembed.models.networks.latent_space.layout import N_SCALARS, SLOTS, UNTIED, Layout, is_positive, pair_states
+from bayesembed.models.networks.latent_space.layout import (
+    COLUMN,
+    FIRST,
+    SCALE,
+    STOP,
+    lay_out,
+    name_sites,
+    pair_states,
+    responses_of,
+)
+from bayesembed.models.networks.latent_space.moves import Replicas
 from bayesembed.models.networks.latent_space.replicas import Neighbours
 from bayesembed.models.networks.latent_space.start import Start
-from bayesembed.models.networks.latent_space.sweep import Replicas, sweep
+from bayesembed.models.networks.latent_space.structure import Structure
+from bayesembed.models.networks.latent_space.sweep import sweep
+from bayesembed.models.networks.latent_space.terms import node_terms, pair_terms
+from bayesembed.models.networks.latent_space.unseen import find_unseen
+from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.lanes import WIDTH, zeros
 
-BLOCK_NODES = 1024
-_PAIRS_PER_TIE = 16  # so many pairs in a block take as long as one listed tie
+
+class _Accelerator:
+    def __init__(self, network: Network, family: Family, structure: Structure) -> None:
+        self.structure, self.layout = structure, lay_out(network, family, structure)
+        self.first_guess = Start(network, structure, self.layout)
+        self.node_terms = node_terms(network, structure, self.layout)
+        self.unseen = find_unseen(network, self.layout, self.node_terms)
 
 
-def subsample_size(network: Network) -> int:
-    """The nodes in a block. Among many ties, blocks grow until they take as long as the ties do."""
-    return max(BLOCK_NODES, 2 * _PAIRS_PER_TIE * network.n_ties // network.n_nodes)
+class FusedDensity(_Accelerator):
+    """The density of `density.py`: exact with one block of nodes, and with the untied pairs subsampled with more."""
 
-
-@dataclass(frozen=True)
-class Naming:
-    dim: int
-    scalars: Sequence[str]
-    effects: Sequence[str]
-
-    def sites(self, scalars: NDArray[np.floating], nodes: NDArray[np.float32]) -> Arrays:
-        """Name a stack of draws of the unknowns."""
-        free = {site: scalars[:, SLOTS[site]].astype(float) for site in self.scalars}
-        named = {site: np.exp(values) if is_positive(site) else values for site, values in free.items()}
-        effects = {site: nodes[:, :, self.dim + column] for column, site in enumerate(self.effects)}
-        return named | {"position": nodes[:, :, : self.dim]} | effects
-
-
-class FusedDensity:
-    """The density of `density.py`, exact up to `block_nodes` nodes and with the untied pairs subsampled beyond."""
-
-    def __init__(self, network: Network, layout: Layout, naming: Naming, block_nodes: int) -> None:
-        self.layout, self.naming, self.first_guess = layout, naming, Start(network, layout)
-        n = network.n_nodes
-        self.n_blocks = -(-n // block_nodes) if layout.has_zeros else 0
-        size = n // self.n_blocks if self.n_blocks else 0
-        if self.n_blocks > 1:
-            states = np.pad(np.full((size, size), UNTIED, np.uint8), ((0, 0), (0, -size % WIDTH)))
-            np.fill_diagonal(states, 0)
-            listed = np.concatenate([network.pairs, network.missing])
-        else:
-            states = pair_states(network) if self.n_blocks else np.zeros((0, 0), np.uint8)
-            listed = layout.pairs[: len(layout.responses) - WIDTH]
-        tied = np.zeros(len(listed) + WIDTH, np.float32)
-        tied[: network.n_ties] = self.n_blocks > 1
-        self.blocks = Blocks(
-            members=np.arange(self.n_blocks * size).reshape(self.n_blocks, size),
-            states=states if network.directed else np.triu(states),
-            scale=n * (n - 1) / (self.n_blocks * size * (size - 1)) if size else 1.0,
-            listed=listed,
-            linear=tied,
-            curved=-tied,
-        )
+    def __init__(self, network: Network, family: Family, structure: Structure, n_blocks: int) -> None:
+        super().__init__(network, family, structure)
+        self.dealer = Dealer(network, n_blocks if family.has_zeros else 0)
+        listed, terms = list_pairs(network, family, structure, self.dealer), pair_terms(network, structure, self.layout)
+        seen = Observations(self.dealer.deal(), listed, self.node_terms, terms)
+        self.inputs = density.Inputs(self.layout, self.unseen, seen)
 
     def compiled(self) -> Compiled:
-        return Compiled(self, density.log_density, density.Inputs(self.layout, self.blocks))
+        return Compiled(self, density.log_density, self.inputs)
 
     def start(self, rng: Generator) -> Vector:
-        return density.pack(self.layout, self.first_guess(rng))
+        return density.pack(self.layout, self.unseen, self.first_guess(rng))
 
     def estimate(self, position: Vector, rng: Generator) -> tuple[float, Vector]:
-        gradient = np.empty_like(position)
-        blocks = self._deal(rng) if self.n_blocks > 1 else self.blocks
-        return density.log_density(position, gradient, density.Inputs(self.layout, blocks)), gradient
+        gradient, inputs = np.empty_like(position), self.inputs
+        if self.dealer.count > 1:
+            inputs = inputs._replace(seen=inputs.seen._replace(blocks=self.dealer.deal(rng)))
+        return density.log_density(position, gradient, inputs), gradient
 
     def sites(self, positions: Vector) -> Arrays:
-        scalars, nodes = zip(*(density.unpack(self.layout, position) for position in positions), strict=True)
-        return self.naming.sites(np.stack(scalars), np.stack(nodes))
-
-    def _deal(self, rng: Generator) -> Blocks:
-        """Deal the nodes at random. Blocks take every pair for untied, so their listed pairs are taken out again."""
-        blocks, n = self.blocks, self.layout.n_nodes
-        members = rng.permutation(n)[: blocks.members.size].reshape(blocks.members.shape)
-        home = -1 - np.arange(n)
-        home[members] = np.arange(self.n_blocks)[:, None]
-        together = np.flatnonzero(home[blocks.listed[:, 0]] == home[blocks.listed[:, 1]])
-        curved = blocks.curved.copy()
-        curved[together] += blocks.scale
-        return blocks._replace(members=members, curved=curved)
+        drawn = (density.unpack(self.layout, self.unseen, position) for position in positions)
+        return name_sites(self.structure, *map(np.stack, zip(*drawn, strict=True)))
 
 
-class TemperedSweep:
-    def __init__(self, network: Network, layout: Layout, naming: Naming) -> None:
-        self.layout, self.naming, self.first_guess = layout, naming, Start(network, layout)
-        ends = network.pairs.ravel()
+class TemperedSweep(_Accelerator):
+    def __init__(self, network: Network, family: Family, structure: Structure) -> None:
+        super().__init__(network, family, structure)
+        n, ends = network.n_nodes, network.pairs.ravel()
         order = np.argsort(ends, kind="stable")
+        covariates = np.empty((n, n, len(structure.covariates)), np.float32)
+        for node in range(n if structure.covariates else 0):
+            pairs = np.column_stack([np.full(n, node), np.arange(n)])
+            covariates[node] = structure.standardised(pairs if network.directed else np.sort(pairs))
         self.near = Neighbours(
-            pair_states(network), np.searchsorted(ends[order], np.arange(network.n_nodes + 1)), order // 2
+            states=pair_states(network),
+            covariates=covariates,
+            pairs=network.pairs.copy(),
+            responses=responses_of(network, family).astype(np.float32),
+            offsets=np.searchsorted(ends[order], np.arange(n + 1)),
+            ties=order // 2,
         )
-        self.groups = find_groups(network)
+        self.groups = find_groups(network, rigid=not structure.inner)
+        self.n_scalars, self.changes = self.layout.directions.shape[1], self._unseen_changes()
         # Once a node's ties are together worth about one observation, nothing holds it in a mode.
-        self.lowest_power = 1 / max(layout.information, 2.0)
+        self.lowest_power = 1 / max(self.layout.information, 2.0)
 
     def start(self, rng: Generator) -> Arrays:
-        n, width = self.layout.n_nodes, len(self.layout.axes) + self.layout.n_effects
-        guesses = [self.first_guess(rng) for _ in range(WIDTH)]
+        parts, guesses = self.layout.parts, [self.first_guess(rng) for _ in range(WIDTH)]
         return {
             "state": np.column_stack([np.r_[scalars, nodes.ravel()] for scalars, nodes in guesses]).astype(np.float32),
-            "ladder": initial_ladder(n * width, self.lowest_power),
-            "node_steps": np.ones((2 * n, WIDTH), np.float32),
+            "ladder": initial_ladder(np.sum(parts[:, STOP] - parts[:, FIRST]), self.lowest_power),
+            "node_steps": np.ones((2 * self.layout.n_nodes, WIDTH), np.float32),
             "group_steps": np.ones((len(self.groups.chances), WIDTH), np.float32),
-            "scalar_steps": np.full((N_SCALARS + 3 + width, WIDTH), 0.1, np.float32),
+            "scalar_steps": np.full((self.n_scalars + len(self.changes), WIDTH), 0.1, np.float32),
         }
 
     def run(self, state: Arrays, first: int, draws: int, thin: int, tuning: bool, rng: Generator) -> Arrays:
         shape = state["state"].shape
         replicas = Replicas(**state | {"state": zeros(*shape), "saved": zeros(*shape)}, lowest_power=self.lowest_power)
         replicas.state[:] = state["state"]
-        cold = sweep(self.layout, self.near, self.groups, replicas, first, draws, thin, tuning, rng)
+        cold = sweep(self.layout, self.near, self.groups, self.changes, replicas, first, draws, thin, tuning, rng)
         state["state"][:] = replicas.state
-        return self.naming.sites(cold[:, :N_SCALARS], cold[:, N_SCALARS:].reshape(draws, self.layout.n_nodes, -1))
+        scalars, nodes = np.hsplit(cold, [self.n_scalars])
+        return name_sites(self.structure, scalars, nodes.reshape(draws, self.layout.n_nodes, -1))
+
+    def _unseen_changes(self) -> Singles:
+        """Rows of changes to a state: each scalar that only the prior of the nodes knows, and then `Unseen`."""
+        layout, (offsets, basis, makeup) = self.layout, self.unseen
+        n_scalars = layout.directions.shape[1]
+        alone = [*np.unique(layout.parts[:, SCALE]), *range(layout.clusters.first or n_scalars, n_scalars)]
+        rows = np.zeros((len(basis), layout.n_nodes, len(layout.axes) + 2))
+        rows[np.arange(len(basis)), :, np.repeat(layout.parts[:, COLUMN], np.diff(offsets))] = basis
+        joint = np.hstack([makeup, rows.reshape(len(basis), layout.n_nodes * rows.shape[2])]) * layout.n_nodes**0.5
+        return np.vstack([np.eye(n_scalars, joint.shape[1])[alone], joint]).astype(np.float32)

@@ -14,16 +14,18 @@ from bayesembed.inference.engine import Arrays, Averaging, Batch
 from bayesembed.inference.gibbs import Gibbs
 from bayesembed.inference.svi import SVI
 from bayesembed.models.networks.latent_space.affinity import Affinity
-from bayesembed.numerics.alignment import align_positions
+from bayesembed.models.networks.latent_space.structure import SAMPLED_PAIRS
+from bayesembed.models.networks.queries import random_pairs
 
 _SMALL = 600  # nodes, which settle in fewer steps
 _TINY = 60  # nodes, where Gibbs is cheap and a short SVI chain understates the scale of the map
-_SAMPLED_PAIRS = 20_000
 
 
-def averaging(network: Network, has_zeros: bool, affinity: Callable[[Arrays], Affinity]) -> Averaging:
+def averaging(
+    network: Network, has_zeros: bool, affinity: Callable[[Arrays], Affinity], align: Callable[[Arrays], Arrays]
+) -> Averaging:
     def estimate(chain: Batch) -> tuple[float, Arrays]:
-        draws = chain.sites | {"position": align_positions(chain.sites["position"][None])[0]}
+        draws = {site: x[0] for site, x in align({site: x[None] for site, x in chain.sites.items()}).items()}
         mean = {site: x.mean(axis=0, keepdims=True) for site, x in draws.items()}
         _level(mean, draws, network, has_zeros, affinity)
         return chain.stats["lp"].mean(), mean
@@ -40,9 +42,8 @@ def _level(
     mean: Arrays, draws: Arrays, network: Network, has_zeros: bool, affinity: Callable[[Arrays], Affinity]
 ) -> None:
     """Mean positions lie too close together. Move the intercepts to keep the draws' density and typical weight."""
-    rng, n = np.random.default_rng(0), network.n_nodes
-    sources = rng.integers(n, size=_SAMPLED_PAIRS)
-    pairs = np.column_stack([sources, (sources + rng.integers(1, n, _SAMPLED_PAIRS)) % n])
+    rng = np.random.default_rng(0)
+    pairs = random_pairs(network, SAMPLED_PAIRS, rng)
     drawn, plugged = affinity(draws)(pairs), affinity(mean)(pairs)
     if not has_zeros:
         mean["intercept"] += drawn.mean() - plugged.mean()
@@ -52,7 +53,7 @@ def _level(
         lambda shift: _log_odds(plugged + shift) - wanted, wanted - plugged.max() - 1, wanted - plugged.min() + 1
     )
     if "weight_slope" in mean and network.n_ties:
-        ties = rng.permutation(network.pairs)[:_SAMPLED_PAIRS]
+        ties = rng.permutation(network.pairs)[:SAMPLED_PAIRS]
         rise = draws["weight_slope"][:, None] * affinity(draws)(ties)
         mean["weight_intercept"] += rise.mean() - mean["weight_slope"] * affinity(mean)(ties).mean()
 

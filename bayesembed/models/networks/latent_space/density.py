@@ -1,8 +1,8 @@
 """The log posterior in the coordinates that NUTS and SVI move in.
 
-A change of variables takes out the narrow ridges. The mean of each column of the nodes' rows, which only the prior
-knows, is measured in the column's scale; the intercept absorbs the mean effects. Departures from the mean are
-measured in their approximate posterior standard deviation given that scale, which makes a non-centred form where the
+A change of variables takes out the narrow ridges. The scalars move along the layout's directions. What the likelihood
+cannot see of each part of the nodes' rows is measured in the part's scale, and the scalars make up for it. The rest is
+measured in its approximate posterior standard deviation given that scale, which makes a non-centred form where the
 data say little and a centred one where they say much.
 """
 
@@ -12,91 +12,147 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesembed.inference.priors import log_prior_and_slope
-from bayesembed.models.networks.latent_space.gradient import Blocks, Unknowns, add_log_likelihood
-from bayesembed.models.networks.latent_space.layout import INTERCEPT, N_SCALARS, Layout, dim_of, scale_of, width_of
-from bayesembed.numerics.arrays import Floats
-from bayesembed.numerics.compiling import inline, kernel
+from bayesembed.models.networks.latent_space.gradient import Observations, set_log_likelihood
+from bayesembed.models.networks.latent_space.layout import (
+    COLUMN,
+    FIRST,
+    SCALE,
+    STOP,
+    Layout,
+    Unknowns,
+    dim_of,
+    is_clustered,
+    n_scalars_of,
+)
+from bayesembed.models.networks.latent_space.mixture import add_mixture, centre_slot
+from bayesembed.models.networks.latent_space.unseen import Unseen
+from bayesembed.numerics.arrays import Floats, Singles
+from bayesembed.numerics.compiling import borrowing, kernel, subroutine, summing
+from bayesembed.numerics.lanes import WIDTH, full, store
 
 
 class Inputs(NamedTuple):
     layout: Layout
-    blocks: Blocks
-
-
-@inline
-def _units(layout: Layout, scalars: Floats, column: int) -> tuple[float, float]:
-    """The units of a column's mean and of the departures from it."""
-    scale = layout.shares[column] * math.exp(scalars[scale_of(layout, column)])
-    information = layout.information / (dim_of(layout) if column < dim_of(layout) else 1)
-    return scale, scale / math.sqrt(1 + information * scale**2)
-
-
-@inline
-def _times_in_affinity(layout: Layout, column: int) -> int:
-    return 0 if column < dim_of(layout) else 1 if layout.directed else 2
-
-
-@inline
-def _part(layout: Layout, vector: Floats, column: int) -> Floats:
-    start = len(layout.slots) + column * layout.n_nodes
-    return vector[start : start + layout.n_nodes]
+    unseen: Unseen
+    seen: Observations
 
 
 @kernel
-def unpack(layout: Layout, position: Floats) -> Unknowns:
-    scalars, nodes = np.zeros(N_SCALARS), np.zeros((layout.n_nodes, dim_of(layout) + 2), np.float32)
-    for entry, slot in enumerate(layout.slots):
-        scalars[slot] = position[entry]
-    for column in range(width_of(layout)):
-        (scale, spread), part = _units(layout, scalars, column), _part(layout, position, column)
-        mean = part.mean()
-        for node in range(layout.n_nodes):
-            nodes[node, column] = scale * mean + spread * (part[node] - mean)
-        scalars[INTERCEPT] -= _times_in_affinity(layout, column) * scale * mean
+def units_of(layout: Layout, scalars: Floats, part: int) -> tuple[float, float, float]:
+    """The units of a part's unseen changes and of the rest, and the slope of the second's logarithm by the scale's."""
+    scale = layout.shares[layout.parts[part, COLUMN]] * math.exp(scalars[layout.parts[part, SCALE]])
+    information = layout.information / (dim_of(layout) if part < dim_of(layout) else 1)
+    if is_clustered(layout, part):  # only the centres hold the map in its place
+        return scale * math.sqrt(layout.n_nodes / layout.clusters.size), 1 / math.sqrt(1 + information), 0.0
+    shrinkage = 1 / (1 + information * scale**2)
+    return scale, scale * math.sqrt(shrinkage), shrinkage
+
+
+@summing
+def _dot(left: Floats, right: Floats) -> float:
+    summed = 0.0
+    for entry in range(len(left)):
+        summed += left[entry] * right[entry]
+    return summed
+
+
+@borrowing
+def _add_multiple(vector: Floats, amount: float, other: Floats) -> None:
+    for entry in range(len(vector)):
+        vector[entry] += amount * other[entry]
+
+
+@kernel
+def unpack(layout: Layout, unseen: Unseen, position: Floats) -> Unknowns:
+    scalars, nodes = np.zeros(n_scalars_of(layout)), np.zeros((layout.n_nodes, dim_of(layout) + 2), np.float32)
+    for entry in range(len(layout.slots)):
+        _add_multiple(scalars, position[entry], layout.directions[entry])
+    start = len(layout.slots)
+    for part in range(len(layout.parts)):
+        column, first, stop = layout.parts[part, COLUMN], layout.parts[part, FIRST], layout.parts[part, STOP]
+        (unit, spread, _), free = units_of(layout, scalars, part), position[start : start + stop - first]
+        values = np.zeros(stop - first)
+        _add_multiple(values, spread, free)
+        for change in range(unseen.offsets[part], unseen.offsets[part + 1]):
+            amount = _dot(unseen.basis[change, first:stop], free)
+            _add_multiple(values, (unit - spread) * amount, unseen.basis[change, first:stop])
+            _add_multiple(scalars, unit * amount, unseen.makeup[change])
+        for entry, value in enumerate(values):
+            nodes[first + entry, column] = value
+        start += stop - first
     return Unknowns(scalars, nodes)
 
 
-@kernel
-def pack(layout: Layout, at: Unknowns) -> Floats:
-    position = np.empty(len(layout.slots) + layout.n_nodes * width_of(layout))
-    for entry, slot in enumerate(layout.slots):
-        position[entry] = at.scalars[slot]
-    for column in range(width_of(layout)):
-        (scale, spread), part = _units(layout, at.scalars, column), _part(layout, position, column)
-        mean = at.nodes[:, column].mean()
-        for node in range(layout.n_nodes):
-            part[node] = mean / scale + (at.nodes[node, column] - mean) / spread
-        position[INTERCEPT] += _times_in_affinity(layout, column) * mean
-    return position
+def pack(layout: Layout, unseen: Unseen, at: Unknowns) -> Floats:
+    scalars, parts = at.scalars.copy(), []
+    for part, (column, first, stop, _) in enumerate(layout.parts):
+        changes, (unit, spread, _) = slice(*unseen.offsets[part : part + 2]), units_of(layout, at.scalars, part)
+        values, basis = at.nodes[first:stop, column], unseen.basis[changes, first:stop]
+        parts.append(values / np.float64(spread) + (1 / unit - 1 / spread) * (basis @ values) @ basis)
+        scalars -= (basis @ values) @ unseen.makeup[changes]
+    return np.concatenate([np.linalg.solve(layout.directions[:, layout.slots].T, scalars[layout.slots]), *parts])
+
+
+@subroutine
+def _add_log_prior(layout: Layout, scalars: Singles, at: Unknowns, slopes: Unknowns) -> float:
+    value = add_mixture(layout, scalars, at, slopes) if layout.clusters.size else 0.0
+    for entry, row in enumerate(layout.prior_rows):
+        height, slope = log_prior_and_slope(layout.priors, row, at.scalars[layout.slots[entry]])
+        value += height
+        slopes.scalars[layout.slots[entry]] += slope
+    for part in range(len(layout.parts)):
+        column, slot, squares = layout.parts[part, COLUMN], layout.parts[part, SCALE], 0.0
+        precision = math.exp(-2 * at.scalars[slot]) / layout.shares[column] ** 2
+        if is_clustered(layout, part):
+            count = layout.clusters.size
+            for cluster in range(count):
+                centre = centre_slot(layout, cluster, column)
+                squares += at.scalars[centre] ** 2
+                slopes.scalars[centre] -= precision * at.scalars[centre]
+        else:
+            count = layout.parts[part, STOP] - layout.parts[part, FIRST]
+            for node in range(layout.parts[part, FIRST], layout.parts[part, STOP]):
+                squares += np.float64(at.nodes[node, column]) ** 2
+                slopes.nodes[node, column] -= precision * at.nodes[node, column]
+        value -= precision * squares / 2 + count * at.scalars[slot]
+        slopes.scalars[slot] += precision * squares - count
+    return value
+
+
+@subroutine
+def _pull_back(inputs: Inputs, position: Floats, scalars: Floats, slopes: Unknowns, gradient: Floats) -> float:
+    """Write the gradient by the position, and return the log Jacobian of `unpack`."""
+    layout, unseen, start, value = inputs.layout, inputs.unseen, len(inputs.layout.slots), 0.0
+    for part in range(len(layout.parts)):
+        column, first, stop = layout.parts[part, COLUMN], layout.parts[part, FIRST], layout.parts[part, STOP]
+        free, pulls = position[start : start + stop - first], gradient[start : start + stop - first]
+        unit, spread, shrinkage = units_of(layout, scalars, part)
+        for entry in range(len(pulls)):
+            pulls[entry] = spread * slopes.nodes[first + entry, column]
+        n_unseen = unseen.offsets[part + 1] - unseen.offsets[part]
+        by_scale = shrinkage * (_dot(pulls, free) + len(free) - n_unseen) + n_unseen
+        for change in range(unseen.offsets[part], unseen.offsets[part + 1]):
+            basis = unseen.basis[change, first:stop]
+            along = _dot(basis, pulls)
+            wanted = unit * (along / spread + _dot(unseen.makeup[change], slopes.scalars))
+            by_scale += (wanted - shrinkage * along) * _dot(basis, free)
+            _add_multiple(pulls, wanted - along, basis)
+        slopes.scalars[layout.parts[part, SCALE]] += by_scale
+        value += (len(free) - n_unseen) * math.log(spread) + n_unseen * math.log(unit)
+        start += stop - first
+    for entry in range(len(layout.slots)):
+        gradient[entry] = _dot(layout.directions[entry], slopes.scalars)
+    return value
 
 
 @kernel
 def log_density(position: Floats, gradient: Floats, inputs: Inputs) -> float:
     """Return the log posterior, up to a constant, and write its gradient."""
-    layout, n, at = inputs.layout, inputs.layout.n_nodes, unpack(inputs.layout, position)
-    slopes = Unknowns(np.zeros(N_SCALARS), np.zeros(at.nodes.shape, np.float32))
-    value = add_log_likelihood(layout, inputs.blocks, at, slopes)
-    # The likelihood sees only the departures, so the means answer to the priors alone.
-    intercept_prior_slope = log_prior_and_slope(layout.priors, INTERCEPT, at.scalars[INTERCEPT])[1]
-    for table, slot in enumerate(layout.slots):
-        height, slope = log_prior_and_slope(layout.priors, table, at.scalars[slot])
-        value += height
-        slopes.scalars[slot] += slope
-    for column in range(width_of(layout)):
-        scale, spread = _units(layout, at.scalars, column)
-        part, part_gradient = _part(layout, position, column), _part(layout, gradient, column)
-        mean, mean_slope, shrinkage = part.mean(), slopes.nodes[:, column].mean(), (spread / scale) ** 2
-        through_intercept = -_times_in_affinity(layout, column) * scale * intercept_prior_slope
-        squares, outward = 0.0, 0.0
-        for node in range(n):
-            departure, pull = part[node] - mean, spread * (slopes.nodes[node, column] - mean_slope)
-            part_gradient[node] = pull - shrinkage * departure - mean + through_intercept / n
-            squares += departure**2
-            outward += departure * pull
-        value += ((n - 1) * math.log(shrinkage) - shrinkage * squares - n * mean**2) / 2
-        slopes.scalars[scale_of(layout, column)] += (
-            (1 - shrinkage) * (shrinkage * squares - (n - 1)) + shrinkage * outward + through_intercept * mean
-        )
-    for entry, slot in enumerate(layout.slots):
-        gradient[entry] = slopes.scalars[slot]
-    return value
+    layout, at = inputs.layout, unpack(inputs.layout, inputs.unseen, position)
+    slopes = Unknowns(np.zeros(len(at.scalars)), np.zeros(at.nodes.shape, np.float32))
+    scalars = np.empty((len(at.scalars), WIDTH), np.float32)
+    for slot, scalar in enumerate(at.scalars):
+        store(scalars, (slot,), full(scalar))
+    value = set_log_likelihood(layout, inputs.seen, scalars, at, slopes)
+    value += _add_log_prior(layout, scalars, at, slopes)
+    return value + _pull_back(inputs, position, at.scalars, slopes, gradient)

@@ -1,13 +1,17 @@
 """A fitted latent space model's own verbs."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bayesembed.data.attributes import ByNode, values_by_id
+from bayesembed.data.roles import ROLES
 from bayesembed.models.networks.fit import NetworkFit
+from bayesembed.models.networks.latent_space import symmetries
 from bayesembed.models.networks.latent_space.problem import LatentSpaceProblem
 from bayesembed.posterior import ranking
 from bayesembed.posterior.problem import flatten
@@ -16,25 +20,61 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from bayesembed.plots.report import Section
+
+_NEEDED = 0.05
+
 
 class LatentSpaceFit(NetworkFit):
     _problem: LatentSpaceProblem
 
+    def coefficients(self, prob: float = 0.9) -> pd.DataFrame:
+        """The intercept, each covariate's coefficient in log odds per unit, and reciprocity, with intervals.
+
+        `p_positive` is the probability that the number is above zero.
+        """
+        draws, shown = flatten(self._run.sites), ("intercept", "coefficient", "reciprocity")
+        values = np.column_stack([draws[site] for site in shown if site in draws])
+        names = ["intercept", *self._problem.structure.covariates.names, *["reciprocity"] * ("reciprocity" in draws)]
+        table = _summarise(values, prob).assign(p_positive=(values > 0).mean(axis=0))
+        return self._as_known(table.set_axis(pd.Index(names, name="term")))
+
     def nodes(self, prob: float = 0.9) -> pd.DataFrame:
-        """The embedding with an interval for each coordinate, then each effect's mean, sd and interval."""
-        positions = self._problem.locations(self._run.sites)[1]
-        draws = flatten({"position": positions} | {effect: self._run.sites[effect] for effect in self._problem.effects})
+        """The embedding with an interval for each coordinate, then each effect's mean, sd and interval.
 
-        def summarise(values: np.ndarray) -> pd.DataFrame:
-            return ranking.summarise(lambda rows: values[:, rows].astype(float), self.data.n_nodes, len(values), prob)
-
-        parts = [summarise(draws["position"][:, :, axis]).add_suffix(f"_{axis}") for axis in range(self.model.dim)]
-        parts += [summarise(draws[effect]).add_prefix(f"{effect}_") for effect in self._problem.effects]
+        An effect includes what the node's own covariates add to it.
+        """
+        positions = self._problem.locations(self._run.sites)[1].reshape(self._n_draws, self.data.n_nodes, -1)
+        parts = [
+            _summarise(values, prob).add_suffix(f"_{axis}") for axis, values in enumerate(np.moveaxis(positions, 2, 0))
+        ]
+        effects = self._problem.node_effects(flatten(self._run.sites))
+        parts += [_summarise(values, prob).add_prefix(f"{effect}_") for effect, values in effects.items()]
         return pd.concat(parts, axis=1).set_axis(self.data.nodes)
+
+    def dimensions(self, prob: float = 0.9) -> pd.DataFrame:
+        """The nodes' standard deviation along each principal axis of a draw, the widest first, with its interval.
+
+        `share` is the axis's mean share of the variance, and `p_needed` the probability that this is over 5%.
+        """
+        spreads = symmetries.axis_spreads(flatten(self._run.sites)["position"], self._problem.structure)
+        shares = spreads**2 / (spreads**2).sum(axis=1, keepdims=True)
+        table = _summarise(spreads, prob).assign(share=shares.mean(axis=0), p_needed=(shares > _NEEDED).mean(axis=0))
+        return self._as_known(table.rename_axis("axis"), "share")
+
+    def communities(self) -> pd.DataFrame:
+        """By node, its likeliest `community` and the `probability` of that. The largest community is number 0."""
+        chances = self.memberships()
+        table = pd.DataFrame({"community": chances.idxmax(axis=1), "probability": chances.max(axis=1)})
+        return self._as_known(table, "community")
+
+    def memberships(self) -> pd.DataFrame:
+        """By node and community, the probability of belonging."""
+        return pd.DataFrame(self._memberships, index=self.data.nodes, dtype=float).rename_axis(columns="community")
 
     def to_networkx(self) -> nx.Graph:
         """The fitted network, with the columns of `nodes()` as attributes, and the mean position as `pos`."""
-        graph, table = self.data.to_networkx(), self.nodes()
+        graph, table = self.data.to_networkx(), self._estimates()
         places = table.filter(regex=r"^mean_\d").itertuples(index=False, name=None)
         for node, columns, place in zip(self.data.nodes, table.to_dict("records"), places, strict=True):
             graph.nodes[node].update(columns, pos=place)
@@ -51,11 +91,17 @@ class LatentSpaceFit(NetworkFit):
     ) -> "Figure":
         """Draw the map, with a region of probability `prob` around each node.
 
-        `color`, `size` and `labels` each take the name of a node attribute or of a column of `nodes()`, or a Series
-        or dict by id. By default the best-connected nodes are labelled with their ids; `labels=False` labels none.
+        `color`, `size` and `labels` each take the name of a node attribute or of a column of `nodes()` or
+        `communities()`, or a Series or dict by id. By default colours show the communities or else the two modes, and
+        the best-connected nodes are labelled with their ids; `labels=False` labels none.
         """
         from bayesembed.plots.embedding import plot_embedding
 
+        if color is None and self._problem.structure.clusters:
+            color = self._estimates()["community"]
+        elif color is None and self.data.bipartite:
+            modes = np.where(np.arange(self.data.n_nodes) < self.data.n_sources, *ROLES)
+            color = pd.Series(modes, self.data.nodes, name="mode")
         if isinstance(labels, bool):
             labels = None if labels else {}
         return plot_embedding(
@@ -68,10 +114,43 @@ class LatentSpaceFit(NetworkFit):
             ax=ax,
         )
 
+    def plot_coefficients(self, prob: float = 0.9, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw `coefficients()`, without the intercept."""
+        from bayesembed.plots.coefficients import plot_coefficients
+
+        if (table := self.coefficients(prob).iloc[1:]).empty:
+            raise TypeError("This fit has no coefficients to draw. Give the model a `formula`.")
+        return plot_coefficients(table, prob, ax=ax)
+
+    @cached_property
+    def _memberships(self) -> NDArray[np.floating]:
+        if not self._problem.structure.clusters:
+            raise TypeError("This fit has no communities. Fit `be.LatentSpace(clusters=3)`, or `be.BlockModel()`.")
+        return symmetries.match_clusters(flatten(self._run.sites), self._problem.structure).probabilities
+
+    def _estimates(self) -> pd.DataFrame:
+        if not self._problem.structure.clusters:
+            return self.nodes()
+        return self.nodes().assign(**self.communities().astype({"community": "category"}))
+
+    def _overview(self) -> list["Section"]:
+        from bayesembed.plots.report import Section
+
+        sections = super()._overview()
+        if self._problem.structure.covariates:
+            about = "In log odds per unit, with 90% intervals."
+            sections.append(Section("Coefficients", [about], table=self.coefficients()))
+        return sections
+
     def _by_node(self, given: ByNode | None) -> pd.Series | None:
         if given is None:
             return None
         table = self.data.attributes
         if isinstance(given, str) and given not in table:
-            table = table.assign(**{name: column.to_numpy() for name, column in self.nodes().items()})
+            table = table.assign(**{name: column.array for name, column in self._estimates().items()})
         return values_by_id(given, table, self.data.locate)
+
+
+def _summarise(values: NDArray[np.floating], prob: float) -> pd.DataFrame:
+    """Each column of draws."""
+    return ranking.summarise(lambda columns: values[:, columns].astype(float), values.shape[1], len(values), prob)

@@ -21,8 +21,11 @@ class Groups(NamedTuple):
     chances: NDArray[np.float64]  # of trying each group in a sweep
 
 
-def find_groups(network: Network) -> Groups:
-    """Each node, and each cluster of up to half the nodes in a tree that joins nodes whose random walks are alike."""
+def find_groups(network: Network, *, rigid: bool) -> Groups:
+    """Each node, and each cluster of up to half the nodes in a tree that joins nodes whose random walks are alike.
+
+    Without `rigid`, moving a group would change the affinities within it, so there are only the nodes.
+    """
     n = network.n_nodes
     tied = network.adjacency().toarray() != 0
     links = (tied | tied.T) + np.eye(n)
@@ -30,7 +33,7 @@ def find_groups(network: Network) -> Groups:
     clusters = [[node] for node in range(n)]
     for left, right in linkage(walks, "average", "cosine")[:, :2].astype(int):
         clusters.append(clusters[left] + clusters[right])
-    clusters = [cluster for cluster in clusters if len(cluster) <= n / 2]
+    clusters = [cluster for cluster in clusters if len(cluster) <= (n / 2 if rigid else 1)]
 
     pivots, chances = [], np.full(len(clusters), _SINGLE_CHANCE)
     for number, cluster in enumerate(clusters):

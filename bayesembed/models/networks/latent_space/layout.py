@@ -1,101 +1,176 @@
 """A network and its model, as the arrays that compiled code reads.
 
-The unknowns are seven scalars, positive ones by their logarithm, and a row for each node: its coordinates, its effect
-as a sender and, if ties are directed, its effect as a receiver. What a model leaves out stays at zero.
+The unknowns are some scalars, positive ones by their logarithm, and a row for each node: its coordinates, its effect
+as a sender and, if ties are directed, its effect as a receiver. Seven scalars have fixed slots, and the rest follow
+them. What a model leaves out stays at zero. Coefficients are those of the standardised covariates.
 """
 
-from collections.abc import Mapping
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from numpyro.distributions import Distribution
 
 from bayesembed.data.network import Network
+from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import tabulate
-from bayesembed.models.networks.families import Binary, Count, Family
-from bayesembed.numerics.compiling import inline
-from bayesembed.numerics.lanes import WIDTH
+from bayesembed.models.networks.families import Binary, Count, Family, Graded
+from bayesembed.models.networks.latent_space.structure import SAMPLED_PAIRS, Structure, is_positive
+from bayesembed.models.networks.queries import returned
+from bayesembed.numerics.arrays import Floats, Singles
+from bayesembed.numerics.compiling import borrowing
 
-N_SCALARS = 7
-INTERCEPT, POSITION_SCALE, SENDER_SCALE, RECEIVER_SCALE, WEIGHT_INTERCEPT, WEIGHT_SLOPE, WEIGHT_NOISE = range(N_SCALARS)
-SLOTS = {
+_N_FIXED = 7
+INTERCEPT, POSITION_SCALE, SENDER_SCALE, RECEIVER_SCALE, WEIGHT_INTERCEPT, WEIGHT_SLOPE, WEIGHT_NOISE = range(_N_FIXED)
+_FIXED_SLOTS = {
     "intercept": INTERCEPT,
     "position_scale": POSITION_SCALE,
-    "popularity_scale": SENDER_SCALE,
-    "sender_scale": SENDER_SCALE,
-    "receiver_scale": RECEIVER_SCALE,
+    **dict.fromkeys(["popularity_scale", "sender_scale", "source_scale"], SENDER_SCALE),
+    **dict.fromkeys(["receiver_scale", "target_scale"], RECEIVER_SCALE),
     "weight_intercept": WEIGHT_INTERCEPT,
     "weight_slope": WEIGHT_SLOPE,
     "weight_noise": WEIGHT_NOISE,
 }
+COLUMN, FIRST, STOP, SCALE = range(4)
 UNOBSERVED, UNTIED, TIED = range(3)
-NO_WEIGHTS, COUNTS, NORMAL = range(3)
+NO_WEIGHTS, COUNTS, NORMAL, LEVELS = range(4)
 SMOOTHING = 1e-12  # added to squared distances, so that their roots have a gradient everywhere
+
+
+class Span(NamedTuple):
+    first: int
+    size: int
 
 
 class Layout(NamedTuple):
     n_nodes: int
     axes: tuple[int, ...]  # its length is part of the type, so loops over coordinates are unrolled
-    shares: NDArray[np.float64]  # of its scale, for the standard deviation of each column of the nodes' rows
-    n_effects: int
+    shares: Floats  # of its scale, for the standard deviation of each column of the nodes' rows
+    parts: NDArray[np.int64]  # of those rows: a COLUMN from node FIRST to STOP, and the slot of the SCALE that it has
     directed: bool
+    inner: bool
     has_zeros: bool
     information: float  # roughly the precision that the data give to a typical node's effect
     slots: NDArray[np.int64]  # the scalars that this model has
-    priors: NDArray[np.float64]  # a table for each of them
-    pairs: NDArray[np.int64]  # the ties
+    directions: Floats  # for each of them, a change of the scalars that is nearly independent of the others
+    priors: Floats  # tables
+    prior_rows: NDArray[np.int64]  # the table of each of the scalars, but for the clusters' centres, which come last
+    reciprocity: Span
+    coefficients: Span
+    level_gaps: Span
+    clusters: Span  # their masses. Their scales follow, and then their centres
     weight_kind: int
-    responses: NDArray[np.float32]  # their weights as the family models them, padded to whole lanes
     count_centre: float
-    count_tally: NDArray[np.float64]  # each distinct count, and how many ties have it
+    tally: Floats  # each distinct count or level, and how many ties have it
 
 
-@inline
+class Unknowns(NamedTuple):
+    """Values of the unknowns, or the slopes of the log density by them."""
+
+    scalars: Floats
+    nodes: Singles
+
+
+@borrowing
 def dim_of(layout: Layout) -> int:
     return len(layout.axes)
 
 
-@inline
-def width_of(layout: Layout) -> int:
-    """The number of unknowns of each node."""
-    return len(layout.axes) + layout.n_effects
+@borrowing
+def n_scalars_of(layout: Layout) -> int:
+    return layout.directions.shape[1]
 
 
-@inline
-def scale_of(layout: Layout, column: int) -> int:
-    """The slot of the scale that governs a column of the nodes' rows."""
-    return POSITION_SCALE if column < dim_of(layout) else SENDER_SCALE + column - dim_of(layout)
+@borrowing
+def is_clustered(layout: Layout, part: int) -> bool:
+    """Whether the part's prior is the mixture, so that its scale governs only the centres."""
+    return layout.clusters.size > 0 and part < dim_of(layout)
 
 
-def taper(dim: int) -> NDArray[np.float64]:
-    """Each axis's share of the position scale. Many equal axes would set all groups of nodes equally far apart."""
-    return np.sqrt(np.minimum(1, 2 / np.arange(1, dim + 1)))
+def slots_of(structure: Structure) -> dict[str, NDArray[np.int64]]:
+    """Where each site lies among the scalars."""
+    shapes = {name: site.shape for name, site in structure.sites.items()}
+    if structure.clusters:
+        shapes["cluster_centre"] = structure.clusters, structure.dim
+    slots, free = {}, _N_FIXED
+    for name, shape in shapes.items():
+        slots[name] = np.arange(math.prod(shape)).reshape(shape) + _FIXED_SLOTS.get(name, free)
+        free += 0 if name in _FIXED_SLOTS else slots[name].size
+    return slots
 
 
-def is_positive(site: str) -> bool:
-    return not site.endswith("intercept")
+def name_sites(structure: Structure, scalars: NDArray[np.floating], nodes: Singles) -> Arrays:
+    """Name a stack of draws of the unknowns."""
+    free = {name: scalars[:, slots].astype(float) for name, slots in slots_of(structure).items()}
+    named = {name: np.exp(values) if is_positive(name) else values for name, values in free.items()}
+    if structure.covariates:
+        named["coefficient"] /= structure.units
+        named["intercept"] -= named["coefficient"] @ structure.centres
+    effects = {name: nodes[:, :, structure.dim + column] for column, name in enumerate(structure.effects)}
+    return named | {"position": nodes[:, :, : structure.dim]} | effects
 
 
-def lay_out(network: Network, family: Family, dim: int, n_effects: int, priors: Mapping[str, Distribution]) -> Layout:
-    responses = np.empty(0) if isinstance(family, Binary) else family.response(network.weights)
-    counts = responses if isinstance(family, Count) else np.empty(0)
+def lay_out(network: Network, family: Family, structure: Structure) -> Layout:
+    slots, sites = slots_of(structure), structure.sites
+
+    def span(name: str) -> Span:
+        return Span(int(np.min(slots[name])), np.size(slots[name])) if name in slots else Span(0, 0)
+
+    kind = {Binary: NO_WEIGHTS, Count: COUNTS, Graded: LEVELS}.get(type(family), NORMAL)
+    tallied = responses_of(network, family) if kind in (COUNTS, LEVELS) else np.empty(0)
+    used = np.concatenate([np.ravel(where) for where in slots.values()])
     return Layout(
         n_nodes=network.n_nodes,
-        axes=tuple(range(dim)),
-        shares=np.r_[taper(dim), np.ones(n_effects)],
-        n_effects=n_effects,
+        axes=tuple(range(structure.dim)),
+        shares=np.r_[structure.taper, 1, 1],
+        parts=_parts(network, structure, slots),
         directed=network.directed,
+        inner=structure.inner,
         has_zeros=family.has_zeros,
         information=_information(network, family),
-        slots=np.array([SLOTS[site] for site in priors]),
-        priors=np.stack([tabulate(prior, positive=is_positive(site)) for site, prior in priors.items()]),
-        pairs=network.pairs.copy(),
-        weight_kind=NO_WEIGHTS if isinstance(family, Binary) else COUNTS if isinstance(family, Count) else NORMAL,
-        responses=np.pad(responses, (0, WIDTH)).astype(np.float32),
+        slots=used,
+        directions=_directions(network, structure, slots, max(used.max() + 1, _N_FIXED))[used],
+        priors=np.stack([tabulate(site.prior, positive=is_positive(name)) for name, site in sites.items()]),
+        prior_rows=np.repeat(np.arange(len(sites)), [math.prod(site.shape) for site in sites.values()]),
+        reciprocity=span("reciprocity"),
+        coefficients=span("coefficient"),
+        level_gaps=span("level_gap"),
+        clusters=span("cluster_mass"),
+        weight_kind=kind,
         count_centre=family.centre if isinstance(family, Count) else 0.0,
-        count_tally=np.column_stack(np.unique(counts, return_counts=True)).astype(float),
+        tally=np.column_stack(np.unique(tallied, return_counts=True)).astype(float),
     )
+
+
+def responses_of(network: Network, family: Family) -> Floats:
+    """The ties' weights as the family models them."""
+    return np.zeros(network.n_ties) if isinstance(family, Binary) else family.response(network.weights).astype(float)
+
+
+def _parts(network: Network, structure: Structure, slots: dict[str, NDArray[np.int64]]) -> NDArray[np.int64]:
+    n, dim = network.n_nodes, structure.dim
+    scales = [POSITION_SCALE, *slots.get("axis_scale", np.full(dim - 1, POSITION_SCALE))]
+    parts = [(axis, 0, n, scale) for axis, scale in enumerate(scales)]
+    if network.bipartite and structure.effects:
+        return np.array(
+            [*parts, (dim, 0, network.n_sources, SENDER_SCALE), (dim, network.n_sources, n, RECEIVER_SCALE)]
+        )
+    return np.array(parts + [(dim + number, 0, n, SENDER_SCALE + number) for number in range(len(structure.effects))])
+
+
+def _directions(network: Network, structure: Structure, slots: dict[str, NDArray[np.int64]], size: int) -> Floats:
+    """Whiten the covariates over the ties, which hold most of the information, and keep the ties' mean affinity."""
+    directions = np.eye(size)
+    if structure.covariates and network.n_ties:
+        values = structure.standardised(np.random.default_rng(0).permutation(network.pairs)[:SAMPLED_PAIRS])
+        covariance = np.atleast_2d(np.cov(values.T, ddof=0)) + np.eye(values.shape[1]) / len(values)
+        whitening = np.linalg.inv(np.linalg.cholesky(covariance))
+        directions[np.ix_(slots["coefficient"], slots["coefficient"])] = whitening
+        directions[slots["coefficient"], INTERCEPT] = -whitening @ values.mean(axis=0)
+    if "reciprocity" in slots and network.n_ties:
+        mutual = np.mean(returned(network, network.pairs) == 1)
+        directions[slots["reciprocity"], INTERCEPT] = -mutual / (1 + mutual)
+    return directions
 
 
 def _information(network: Network, family: Family) -> float:
@@ -105,11 +180,11 @@ def _information(network: Network, family: Family) -> float:
 
 
 def pair_states(network: Network) -> NDArray[np.uint8]:
-    """UNOBSERVED, UNTIED or TIED for each ordered pair, with rows padded to whole lanes."""
-    n = network.n_nodes
-    states = np.zeros((n, n + -n % WIDTH), np.uint8)
-    states[:, :n] = UNTIED
+    """UNOBSERVED, UNTIED or TIED for each ordered pair."""
+    states, split = np.full((network.n_nodes,) * 2, UNTIED, np.uint8), network.n_sources
     np.fill_diagonal(states, UNOBSERVED)
+    if network.bipartite:
+        states[:split, :split] = states[split:, split:] = UNOBSERVED
     for pairs, state in ((network.pairs, TIED), (network.missing, UNOBSERVED)):
         states[pairs[:, 0], pairs[:, 1]] = state
         if not network.directed:

@@ -9,42 +9,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.priors import log_prior_and_slope
+from bayesembed.models.networks.latent_space.dyads import dyad_weights
 from bayesembed.models.networks.latent_space.layout import (
-    COUNTS,
+    COLUMN,
+    FIRST,
     INTERCEPT,
-    N_SCALARS,
     NO_WEIGHTS,
+    SCALE,
     SMOOTHING,
+    STOP,
     UNOBSERVED,
     UNTIED,
     WEIGHT_INTERCEPT,
-    WEIGHT_NOISE,
     WEIGHT_SLOPE,
     Layout,
     dim_of,
-    scale_of,
-    width_of,
+    is_clustered,
+    n_scalars_of,
 )
-from bayesembed.models.networks.latent_space.weights import count_normaliser, weight_term
-from bayesembed.numerics.compiling import inline, subroutine
-from bayesembed.numerics.lanes import WIDTH, Lanes, decay, exp, full, load, log, maximum, sqrt
+from bayesembed.models.networks.latent_space.mixture import centre_slot, log_mixture
+from bayesembed.models.networks.latent_space.weights import normaliser, weight_term
+from bayesembed.numerics.arrays import Singles
+from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
+from bayesembed.numerics.lanes import WIDTH, Lanes, decay, exp, full, load, log, maximum, softplus_and_sigmoid, sqrt
 
-State = NDArray[np.float32]
-_SAFE_PRODUCT = 32  # so many pairs' factors, each at most 4, cannot overflow
+State = Singles
+# So many pairs' factors cannot overflow: each is at most 2, or with two directions 3 + exp(reciprocity).
+_SAFE_PRODUCT, _SAFE_DIRECTED_PRODUCT = 64, 4
 
 
 class Neighbours(NamedTuple):
     states: NDArray[np.uint8]  # of each pair
+    covariates: Singles  # standardised, by source, target and column
+    pairs: NDArray[np.int64]  # the ties
+    responses: Singles
     offsets: NDArray[np.int64]  # node i is an end of ties[offsets[i] : offsets[i + 1]]
     ties: NDArray[np.int64]
 
 
-@inline
+@borrowing
 def row_of(layout: Layout, node: int) -> int:
-    return N_SCALARS + node * (dim_of(layout) + 2)
+    return n_scalars_of(layout) + node * (dim_of(layout) + 2)
 
 
-@inline
+@borrowing
 def distance(layout: Layout, state: State, i: int, j: int) -> Lanes:
     squared = full(SMOOTHING)
     for axis in range(dim_of(layout)):
@@ -53,64 +61,94 @@ def distance(layout: Layout, state: State, i: int, j: int) -> Lanes:
     return sqrt(squared)
 
 
-@inline
-def baseline(layout: Layout, state: State, source: int, target: int) -> Lanes:
-    """The affinity that a pair would have at no distance."""
+@borrowing
+def _closeness(layout: Layout, state: State, i: int, j: int) -> Lanes:
+    if not layout.inner:
+        return -distance(layout, state, i, j)
+    product = full(0)
+    for axis in range(dim_of(layout)):
+        product += load(state, (row_of(layout, i) + axis,)) * load(state, (row_of(layout, j) + axis,))
+    return product
+
+
+@borrowing
+def _baseline(layout: Layout, near: Neighbours, state: State, source: int, target: int) -> Lanes:
+    """The part of a pair's affinity that does not depend on positions."""
     sender = load(state, (row_of(layout, source) + dim_of(layout),))
     receiver = load(state, (row_of(layout, target) + dim_of(layout) + layout.directed,))
-    return load(state, (INTERCEPT,)) + sender + receiver
+    value = load(state, (INTERCEPT,)) + sender + receiver
+    for column in range(layout.coefficients.size):
+        value += load(state, (layout.coefficients.first + column,)) * near.covariates[source, target, column]
+    return value
 
 
-@inline
-def tie_affinity(layout: Layout, state: State, tie: int) -> Lanes:
-    source, target = layout.pairs[tie, 0], layout.pairs[tie, 1]
-    return baseline(layout, state, source, target) - distance(layout, state, source, target)
+@borrowing
+def tie_affinity(layout: Layout, near: Neighbours, state: State, tie: int) -> Lanes:
+    source, target = near.pairs[tie, 0], near.pairs[tie, 1]
+    return _baseline(layout, near, state, source, target) + _closeness(layout, state, source, target)
 
 
-@inline
-def _add_pair(pair_state: int, affinity: Lanes, linear: Lanes, product: Lanes) -> tuple[Lanes, Lanes]:
-    """A pair's log likelihood is a linear part less a logarithm; multiplying first saves most of the logarithms."""
-    if pair_state == UNOBSERVED:
-        return linear, product
-    tied = np.float32(pair_state - UNTIED)
-    return linear + (tied * affinity - maximum(affinity, 0)), product + product * decay(affinity)
+@borrowing
+def _pair(layout: Layout, near: Neighbours, state: State, i: int, j: int) -> tuple[Lanes, Lanes]:
+    """The log likelihood is the first less the logarithm of the second; multiplying first saves most logarithms."""
+    affinity = _baseline(layout, near, state, i, j) + _closeness(layout, state, i, j)
+    return np.float32(near.states[i, j] - UNTIED) * affinity - maximum(affinity, 0), 1 + decay(affinity)
 
 
-@inline
+@borrowing
+def _dyad(
+    layout: Layout, near: Neighbours, state: State, i: int, j: int, reciprocity: Lanes, bond: Lanes
+) -> tuple[Lanes, Lanes]:
+    """Likewise for both directions, of which at least that from i to j is observed."""
+    closeness, tied = _closeness(layout, state, i, j), np.float32(near.states[i, j] - UNTIED)
+    out, back = _baseline(layout, near, state, i, j) + closeness, _baseline(layout, near, state, j, i) + closeness
+    common, every, _, _, _ = dyad_weights(out, back, bond)
+    back += tied * reciprocity
+    if near.states[j, i] == UNOBSERVED:
+        return tied * out + softplus_and_sigmoid(back)[0] - common, every
+    return tied * out + np.float32(near.states[j, i] - UNTIED) * back - common, every
+
+
+@uncounted
 def _presence(layout: Layout, near: Neighbours, state: State, node: int, stop: int) -> Lanes:
     """The log probability of which ties a node has with the nodes before `stop`."""
-    value = full(0)
-    for start in range(0, stop if layout.has_zeros else 0, _SAFE_PRODUCT):
+    value, reciprocity = full(0), load(state, (layout.reciprocity.first,)) * layout.reciprocity.size
+    bond, stride = exp(reciprocity), _SAFE_DIRECTED_PRODUCT if layout.directed else _SAFE_PRODUCT
+    for start in range(0, stop if layout.has_zeros else 0, stride):
         linear, product = full(0), full(1)
-        for other in range(start, min(start + _SAFE_PRODUCT, stop)):
-            apart = distance(layout, state, node, other)
-            outward = baseline(layout, state, node, other) - apart
-            linear, product = _add_pair(near.states[node, other], outward, linear, product)
-            if layout.directed:
-                inward = baseline(layout, state, other, node) - apart
-                linear, product = _add_pair(near.states[other, node], inward, linear, product)
+        if layout.directed:
+            for other in range(start, min(start + stride, stop)):
+                i, j = (other, node) if near.states[node, other] == UNOBSERVED else (node, other)
+                if near.states[i, j] != UNOBSERVED:
+                    term, factor = _dyad(layout, near, state, i, j, reciprocity, bond)
+                    linear, product = linear + term, product * factor
+        else:
+            for other in range(start, min(start + stride, stop)):
+                if near.states[node, other] != UNOBSERVED:
+                    term, factor = _pair(layout, near, state, node, other)
+                    linear, product = linear + term, product * factor
         value += linear - log(product)
     return value
 
 
-@inline
-def _weight(layout: Layout, state: State, tie: int) -> Lanes:
+@borrowing
+def _weight(layout: Layout, near: Neighbours, state: State, tie: int) -> Lanes:
     slope = exp(load(state, (WEIGHT_SLOPE,)))
-    location = load(state, (WEIGHT_INTERCEPT,)) + slope * tie_affinity(layout, state, tie)
-    return weight_term(layout, full(layout.responses[tie]), location, load(state, (WEIGHT_NOISE,)))[0]
+    location = load(state, (WEIGHT_INTERCEPT,)) + slope * tie_affinity(layout, near, state, tie)
+    return weight_term(layout, full(near.responses[tie]), location, state)[0]
 
 
-@subroutine
+@uncounted
 def node_log_likelihood(layout: Layout, near: Neighbours, state: State, node: int) -> Lanes:
     """The terms that depend on one node."""
     value = _presence(layout, near, state, node, layout.n_nodes)
     if layout.weight_kind != NO_WEIGHTS:
         for entry in range(near.offsets[node], near.offsets[node + 1]):
-            value += _weight(layout, state, near.ties[entry])
+            value += _weight(layout, near, state, near.ties[entry])
     return value
 
 
-@subroutine
+@uncounted
 def presence_log_likelihood(layout: Layout, near: Neighbours, state: State) -> Lanes:
     value = full(0)
     for node in range(layout.n_nodes):
@@ -119,39 +157,58 @@ def presence_log_likelihood(layout: Layout, near: Neighbours, state: State) -> L
 
 
 @subroutine
-def weight_log_likelihood(layout: Layout, state: State) -> Lanes:
-    value, shares = full(0), np.zeros(WIDTH, np.float32)
-    if layout.weight_kind == COUNTS:  # a share at a time, it cancels against the ties' terms and keeps the sum small
-        for replica in range(WIDTH):
-            shares[replica] = count_normaliser(layout, state[WEIGHT_NOISE, replica]) / max(len(layout.pairs), 1)
-    if layout.weight_kind != NO_WEIGHTS:
-        for tie in range(len(layout.pairs)):
-            value += _weight(layout, state, tie) + load(shares, (0,))
+def weight_log_likelihood(layout: Layout, near: Neighbours, state: State) -> Lanes:
+    value = full(0)
+    if layout.weight_kind == NO_WEIGHTS:
+        return value
+    # A share at a time, the normaliser cancels against the ties' terms and keeps the sum small.
+    scalars, shares = np.empty(n_scalars_of(layout)), np.zeros(WIDTH, np.float32)
+    for replica in range(WIDTH if len(layout.tally) else 0):
+        for slot in range(len(scalars)):
+            scalars[slot] = state[slot, replica]
+        shares[replica] = normaliser(layout, scalars) / len(near.pairs)
+    for tie in range(len(near.pairs)):
+        value += _weight(layout, near, state, tie) + load(shares, (0,))
     return value
 
 
-@inline
-def node_log_prior(layout: Layout, state: State, node: int) -> Lanes:
+@borrowing
+def _log_normals(layout: Layout, state: State, part: int, squares: Lanes, count: int) -> Lanes:
+    log_scale = load(state, (layout.parts[part, SCALE],))
+    return -0.5 / layout.shares[layout.parts[part, COLUMN]] ** 2 * squares * exp(-2 * log_scale) - count * log_scale
+
+
+@uncounted
+def nodes_log_prior(layout: Layout, state: State, first: int, stop: int) -> Lanes:
+    """Of the nodes from `first` to `stop`, given the scalars."""
     value = full(0)
-    for column in range(width_of(layout)):
-        log_scale = load(state, (scale_of(layout, column),))
-        standard = load(state, (row_of(layout, node) + column,)) * exp(-log_scale) * (1 / layout.shares[column])
-        value -= 0.5 * standard * standard + log_scale
+    for node in range(first, stop if layout.clusters.size else first):
+        value += log_mixture(layout, state, state, row_of(layout, node))
+    for part in range(len(layout.parts)):
+        nodes, squares = range(max(first, layout.parts[part, FIRST]), min(stop, layout.parts[part, STOP])), full(0)
+        if not is_clustered(layout, part):
+            for node in nodes:
+                entry = load(state, (row_of(layout, node) + layout.parts[part, COLUMN],))
+                squares += entry * entry
+            value += _log_normals(layout, state, part, squares, len(nodes))
+    return value
+
+
+@subroutine
+def scalars_log_prior(layout: Layout, state: State) -> Lanes:
+    heights = np.zeros(WIDTH, np.float32)
+    for entry in range(len(layout.prior_rows)):
+        for replica in range(WIDTH):
+            free = state[layout.slots[entry], replica]
+            heights[replica] += log_prior_and_slope(layout.priors, layout.prior_rows[entry], free)[0]
+    value = load(heights, (0,))
+    for cluster in range(layout.clusters.size):
+        for axis in range(dim_of(layout)):
+            centre = load(state, (centre_slot(layout, cluster, axis),))
+            value += _log_normals(layout, state, axis, centre * centre, 1)
     return value
 
 
 @subroutine
 def log_prior(layout: Layout, state: State) -> Lanes:
-    scalars = np.zeros(WIDTH, np.float32)
-    for table, slot in enumerate(layout.slots):
-        for replica in range(WIDTH):
-            scalars[replica] += log_prior_and_slope(layout.priors, table, state[slot, replica])[0]
-    value = load(scalars, (0,))
-    for column in range(width_of(layout)):
-        squares = full(0)
-        for node in range(layout.n_nodes):
-            entry = load(state, (row_of(layout, node) + column,))
-            squares += entry * entry
-        log_scale = load(state, (scale_of(layout, column),))
-        value -= 0.5 / layout.shares[column] ** 2 * squares * exp(-2 * log_scale) + layout.n_nodes * log_scale
-    return value
+    return scalars_log_prior(layout, state) + nodes_log_prior(layout, state, 0, layout.n_nodes)

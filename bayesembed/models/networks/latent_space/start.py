@@ -5,36 +5,54 @@ from scipy import sparse, stats
 from scipy.special import logit
 
 from bayesembed.data.network import Network
-from bayesembed.models.networks.latent_space.gradient import Unknowns
-from bayesembed.models.networks.latent_space.layout import INTERCEPT, N_SCALARS, POSITION_SCALE, WEIGHT_SLOPE, Layout
+from bayesembed.inference.engine import Generator
+from bayesembed.models.networks.latent_space.layout import INTERCEPT, WEIGHT_SLOPE, Layout, Unknowns, slots_of
+from bayesembed.models.networks.latent_space.structure import Structure
+from bayesembed.models.networks.queries import random_pairs
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.spectral import spectral_layout
 
 _EFFECT_SCALE = 0.5
+_INNER_SHRINKAGE = 0.4  # an inner product grows with the square of the map's size
 
 
 class Start:
-    def __init__(self, network: Network, layout: Layout) -> None:
-        self.network, self.layout = network, layout
+    def __init__(self, network: Network, structure: Structure, layout: Layout) -> None:
+        self.network, self.layout, self.slots = network, layout, slots_of(structure)
         # Ranks make the map indifferent to the weights' unit and sign.
         strength = stats.rankdata(network.weights) / max(network.n_ties, 1) + layout.has_zeros
         similarity = sparse.csr_array((strength, tuple(network.pairs.T)), shape=(network.n_nodes,) * 2)
-        self.map = spectral_layout(similarity + similarity.T, len(layout.axes))
+        self.map = spectral_layout(similarity + similarity.T, structure.dim)
         sent, received = similarity.sum(axis=1), similarity.sum(axis=0)
-        activity = np.log1p(np.column_stack([sent, received] if network.directed else [sent + received]))
-        self.effects = (activity - activity.mean(axis=0))[:, : layout.n_effects] / 2
+        self.activity = np.log1p([sent, received] if network.directed else [sent + received])
 
-    def __call__(self, rng: np.random.Generator) -> Unknowns:
+    def __call__(self, rng: Generator) -> Unknowns:
         layout, network, dim = self.layout, self.network, len(self.layout.axes)
-        scalars, nodes = np.zeros(N_SCALARS), np.zeros((network.n_nodes, dim + 2), np.float32)
-        nodes[:, :dim] = rng.uniform(1, 2) * rng.normal(self.map, 0.3) * layout.shares[:dim]
-        nodes[:, dim : dim + layout.n_effects] = rng.normal(self.effects, _EFFECT_SCALE / 2)
-        scalars[POSITION_SCALE] = np.log((nodes[:, :dim] / layout.shares[:dim]).std() + 0.1)
-        scalars[POSITION_SCALE + 1 : POSITION_SCALE + 1 + layout.n_effects] = np.log(_EFFECT_SCALE)
-        scalars[WEIGHT_SLOPE] = -1.0 * (WEIGHT_SLOPE in layout.slots)
+        scalars, nodes = np.zeros(layout.directions.shape[1]), np.zeros((network.n_nodes, dim + 2), np.float32)
+        size = rng.uniform(1, 2) * (_INNER_SHRINKAGE if layout.inner else 1)
+        nodes[:, :dim] = size * rng.normal(self.map, 0.3) * layout.shares[:dim]
+        scalars[layout.parts[:dim, -1]] = np.log((nodes[:, :dim] / layout.shares[:dim]).std() + 0.1)
+        for column, first, stop, scale in layout.parts[dim:]:
+            activity = self.activity[column - dim, first:stop]
+            nodes[first:stop, column] = rng.normal((activity - activity.mean()) / 2, _EFFECT_SCALE / 2)
+            scalars[scale] = np.log(_EFFECT_SCALE)
+        scalars[WEIGHT_SLOPE] = -1.0 * ("weight_slope" in self.slots)
+        if layout.clusters.size:
+            self._cluster(nodes[:, :dim], scalars, rng)
 
-        source, target = rng.integers(network.n_nodes, size=(2, 1000))
-        distance = np.linalg.norm(nodes[source, :dim] - nodes[target, :dim], axis=1)
-        affinity = nodes[source, dim] + nodes[target, dim + network.directed] - distance
+        source, target = random_pairs(network, 1000, rng).T
+        here, there = nodes[source, :dim], nodes[target, :dim]
+        closeness = (here * there).sum(axis=1) if layout.inner else -np.linalg.norm(here - there, axis=1)
+        affinity = nodes[source, dim] + nodes[target, dim + network.directed] + closeness
         density = (network.n_ties + 1) / (network.n_observed + 2)
         scalars[INTERCEPT] = logit(density) - np.log(np.exp(affinity).mean()) if layout.has_zeros else -affinity.mean()
         return Unknowns(scalars, nodes)
+
+    def _cluster(self, points: Singles, scalars: Floats, rng: Generator) -> None:
+        from sklearn.cluster import KMeans
+
+        count = self.layout.clusters.size
+        found = KMeans(count, n_init=3, random_state=rng.integers(2**31)).fit(points)
+        scalars[self.slots["cluster_centre"]] = found.cluster_centers_
+        scalars[self.slots["cluster_scale"]] = np.log((found.inertia_ / points.size) ** 0.5 + 0.1)
+        scalars[self.slots["cluster_mass"]] = 1

@@ -2,14 +2,21 @@
 
 import math
 
-from bayesembed.models.networks.latent_space.layout import COUNTS, Layout
-from bayesembed.numerics.compiling import inline
-from bayesembed.numerics.lanes import Lanes, exp, softplus_and_sigmoid
+from bayesembed.models.networks.latent_space.layout import COUNTS, LEVELS, WEIGHT_NOISE, Layout
+from bayesembed.numerics.arrays import Floats, Singles
+from bayesembed.numerics.compiling import borrowing, uncounted
+from bayesembed.numerics.lanes import Lanes, exp, full, if_positive, load, softplus_and_sigmoid
 
 
-@inline
-def weight_term(layout: Layout, response: Lanes, location: Lanes, log_noise: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """A tie's term, and its derivatives by location and by log noise. Counts also need `count_normaliser`."""
+@borrowing
+def weight_term(layout: Layout, response: Lanes, location: Lanes, scalars: Singles) -> tuple[Lanes, Lanes, Lanes]:
+    """A tie's term, and its slopes by location and by log noise, or for a level by the cut above it.
+
+    `scalars` has a row of lanes for each. Counts and levels also need `normaliser`.
+    """
+    if layout.weight_kind == LEVELS:
+        return _level_term(layout, response, location, scalars)
+    log_noise = load(scalars, (WEIGHT_NOISE,))
     if layout.weight_kind == COUNTS:
         concentration = exp(-2 * log_noise)
         logit = layout.count_centre + location + 2 * log_noise
@@ -22,15 +29,33 @@ def weight_term(layout: Layout, response: Lanes, location: Lanes, log_noise: Lan
     return -0.5 * residual * residual - log_noise, residual * precision, residual * residual - 1
 
 
-@inline
-def count_normaliser(layout: Layout, log_noise: float) -> float:
-    """The negative binomial's gamma functions, over all ties at once and in double precision.
+@borrowing
+def _level_term(layout: Layout, level: Lanes, location: Lanes, scalars: Singles) -> tuple[Lanes, Lanes, Lanes]:
+    """The logistic mass between two cuts is the mass above the lower, times that below the upper, times a constant."""
+    lower, upper = full(0), full(0)
+    for number in range(layout.level_gaps.size):
+        gap = exp(load(scalars, (layout.level_gaps.first + number,)))
+        lower += if_positive(level - (number + 1), gap, 0)
+        upper += if_positive(level - number, gap, 0)
+    has_lower, has_upper = if_positive(level, 1, 0), if_positive(layout.level_gaps.size + 1 - level, 1, 0)
+    too_low, chance_below = softplus_and_sigmoid(lower - location)
+    too_high, chance_above = softplus_and_sigmoid(location - upper)
+    by_upper = has_upper * chance_above
+    return -has_lower * too_low - has_upper * too_high, has_lower * chance_below - by_upper, by_upper
+
+
+@uncounted
+def normaliser(layout: Layout, scalars: Floats) -> float:
+    """What does not depend on the affinities, over all ties at once and in double precision.
 
     The factorials are constant, but without them large counts would give a sum that single precision cannot hold.
     """
-    concentration = math.exp(-2.0 * log_noise)
+    concentration = math.exp(-2.0 * scalars[WEIGHT_NOISE])
     base, value = math.lgamma(concentration), 0.0
-    for row in range(len(layout.count_tally)):
-        count, ties = layout.count_tally[row, 0], layout.count_tally[row, 1]
-        value += ties * (math.lgamma(count + concentration) - math.lgamma(count + 1) - base)
+    for row in range(len(layout.tally)):
+        response, ties = layout.tally[row, 0], layout.tally[row, 1]
+        if layout.weight_kind == COUNTS:
+            value += ties * (math.lgamma(response + concentration) - math.lgamma(response + 1) - base)
+        elif 1 <= response <= layout.level_gaps.size:
+            value += ties * math.log(-math.expm1(-math.exp(scalars[layout.level_gaps.first + int(response) - 1])))
     return value

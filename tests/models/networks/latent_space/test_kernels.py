@@ -1,17 +1,17 @@
 """Ties each compiled kernel to the NumPyro program's log density."""
 
-import itertools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from numba import njit
 from numpyro.infer.util import log_density
 
 import bayesembed as be
-from bayesembed.models.networks.latent_space import accelerators, replicas
-from bayesembed.models.networks.latent_space.layout import N_SCALARS, is_positive
+from bayesembed.models.networks.latent_space import blocks, replicas
+from bayesembed.models.networks.latent_space.layout import name_sites
+from bayesembed.models.networks.latent_space.structure import is_positive
 from bayesembed.numerics import lanes
 
 WEIGHTS = {
@@ -19,25 +19,50 @@ WEIGHTS = {
     "count": lambda rng, shape: rng.geometric(0.2, shape).astype(float),
     "positive": lambda rng, shape: rng.lognormal(3, 2, shape),
     "real": lambda rng, shape: rng.normal(-1, 5, shape),
+    "ordinal": lambda rng, shape: rng.choice([1, 2, 3, 5, 9], shape).astype(float),
+    "signed": lambda rng, shape: rng.choice([-2, -1, 1], shape).astype(float),
 }
+ONE_WAY = "sender(year) + receiver(team) + node(size) + match(team) + absdiff(year):sender(size) + pair(near)"
+BOTH_WAYS = "node(year) + node(team) + match(team, each=True) + absdiff(year):pair(near) + product(size)"
 CASES = [
-    *itertools.product(WEIGHTS, [False, True], [0.2], [True], [2]),
-    ("count", False, 1, True, 2),
-    ("count", False, 0.2, True, 2, 10**6),
-    ("real", True, 1, True, 2),
-    ("binary", True, 0.2, False, 3),
-    ("count", False, 0.2, False, 3),
+    *({"weights": weights, "mode": mode} for weights in WEIGHTS for mode in ("undirected", "directed")),
+    {"weights": "count", "density": 1},
+    {"weights": "count", "unit": 10**6},
+    {"weights": "real", "mode": "directed", "density": 1},
+    {"mode": "directed", "popularity": False, "reciprocity": False, "dim": 3},
+    {"weights": "count", "popularity": False, "dim": 3, "formula": BOTH_WAYS},
+    {"formula": BOTH_WAYS, "clusters": 3, "dim": 3},
+    {"weights": "count", "mode": "directed", "formula": ONE_WAY},
+    {"mode": "directed", "kernel": "inner", "clusters": 2},
+    {"weights": "ordinal", "mode": "bipartite", "formula": "sender(year) + receiver(team) + match(team) + pair(near)"},
+    {"weights": "positive", "mode": "bipartite", "kernel": "inner"},
+    {"dim": "auto"},
 ]
 
 
-def make_problem(family, directed, density, popularity, dim, unit=1, n=37):
+@pytest.fixture(autouse=True)
+def few_automatic_axes(monkeypatch):
+    """Each number of dimensions is compiled anew."""
+    monkeypatch.setattr("bayesembed.models.networks.latent_space.structure.AUTO_AXES", 3)
+
+
+def make_problem(weights="binary", mode="undirected", density=0.2, unit=1, n=37, **settings):
     rng = np.random.default_rng(0)
-    matrix = unit * WEIGHTS[family](rng, (n, n)) * (rng.random((n, n)) < density)
+    matrix = unit * WEIGHTS[weights](rng, (n, n)) * (rng.random((n, n)) < density)
     matrix[rng.random((n, n)) < 0.05] = np.nan
-    np.fill_diagonal(matrix, 0)
-    matrix = matrix if directed else np.triu(matrix) + np.triu(matrix).T
-    problem = be.LatentSpace(dim, popularity=popularity).bind(matrix)
-    assert (problem.family.name, problem.family.has_zeros) == (family, density < 1)
+    near = rng.random((n, n)) * (rng.random((n, n)) < 0.4)
+    for square in (matrix, near):
+        np.fill_diagonal(square, 0)
+        square[:] = square if mode == "directed" else np.triu(square) + np.triu(square).T
+    if mode == "bipartite":
+        matrix, near = matrix[:18, 18:], near[:18, 18:]
+    nodes = pd.DataFrame(
+        {"year": rng.normal(1990, 9, n), "size": rng.gamma(2, size=n), "team": rng.choice([*"abc"], n)}
+    )
+    network = be.Network(matrix, nodes=nodes, bipartite=mode == "bipartite", pair_attributes={"near": near})
+    family = "ordinal" if weights in ("ordinal", "signed") else None
+    problem = be.LatentSpace(family=family, **settings).bind(network)
+    assert (problem.family.name, problem.family.has_zeros) == (family or weights, density < 1 and weights != "signed")
     return problem
 
 
@@ -46,17 +71,17 @@ def program_density(target, sites):
     with jax.enable_x64(True):
         values = {site: jnp.asarray(x, float) for site, x in sites.items()}
         value = float(log_density(target.program, (), target.arguments, values)[0])
-    return value + sum(np.log(x) for site, x in sites.items() if np.ndim(x) == 0 and is_positive(site))
+    return value + sum(np.log(x).sum() for site, x in sites.items() if is_positive(site))
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_the_fused_density_is_the_programs_after_its_change_of_variables(case):
-    target, rng = make_problem(*case).target(), np.random.default_rng(1)
+    target, rng = make_problem(**case).target(), np.random.default_rng(1)
     density = target.compiled().density
 
     def free(positions):
         sites = density.sites(positions)
-        logged = [np.log(x) if x.ndim == 1 and is_positive(site) else x for site, x in sites.items()]
+        logged = [np.log(x) if is_positive(site) else x for site, x in sites.items()]
         return np.hstack([x.reshape(len(positions), -1) for x in logged]).astype(float)
 
     gaps = []
@@ -74,7 +99,7 @@ def test_the_fused_density_is_the_programs_after_its_change_of_variables(case):
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_the_fused_gradient_is_the_slope_of_the_fused_density(case):
-    density, rng = make_problem(*case).target().compiled().density, np.random.default_rng(2)
+    density, rng = make_problem(**case).target().compiled().density, np.random.default_rng(2)
     position = density.start(rng)
     position += rng.normal(0, 0.1, len(position))
     slopes = [
@@ -84,14 +109,23 @@ def test_the_fused_gradient_is_the_slope_of_the_fused_density(case):
     np.testing.assert_allclose(density.estimate(position, rng)[1], slopes, rtol=3e-3, atol=0.05)
 
 
-@pytest.mark.parametrize("case", [("binary", False, 0.1, True, 2), ("count", True, 0.1, True, 2)], ids=str)
+@pytest.mark.parametrize(
+    "case",
+    [
+        {},
+        {"weights": "count", "mode": "directed", "formula": ONE_WAY},
+        {"mode": "bipartite", "kernel": "inner", "formula": "pair(near)"},
+    ],
+    ids=str,
+)
 def test_subsampled_estimates_are_unbiased(case, monkeypatch):
-    monkeypatch.setattr(accelerators, "BLOCK_NODES", 10)
-    monkeypatch.setattr(accelerators, "_PAIRS_PER_TIE", 0)
-    target, rng = make_problem(*case).target(), np.random.default_rng(3)
+    monkeypatch.setattr(blocks, "BLOCK_NODES", 10)
+    monkeypatch.setattr(blocks, "_PAIRS_PER_TIE", 0)
+    target, rng = make_problem(density=0.1, **case).target(), np.random.default_rng(3)
     exact, subsampled = target.compiled().density, target.subsampled()
     position = exact.start(rng)
-    estimates = np.array([np.r_[subsampled.estimate(position, rng)] for _ in range(20_000)])
+    position += rng.normal(0, 0.2, len(position))
+    estimates = np.array([np.r_[subsampled.estimate(position, rng)] for _ in range(8000)])
     error = estimates.std(axis=0) / np.sqrt(len(estimates))
     assert error[0] > 0.01
     np.testing.assert_array_less(abs(estimates.mean(axis=0) - np.r_[exact.estimate(position, rng)]), 4.5 * error + 1e-3)
@@ -99,30 +133,45 @@ def test_subsampled_estimates_are_unbiased(case, monkeypatch):
 
 @njit
 def replica_densities(layout, near, state, node):
-    values = np.empty((2, lanes.WIDTH), np.float32)
-    likelihood = replicas.presence_log_likelihood(layout, near, state) + replicas.weight_log_likelihood(layout, state)
+    values = np.empty((3, lanes.WIDTH), np.float32)
+    likelihood = replicas.presence_log_likelihood(layout, near, state) + replicas.weight_log_likelihood(
+        layout, near, state
+    )
     lanes.store(values, (0,), likelihood + replicas.log_prior(layout, state))
-    local = replicas.node_log_likelihood(layout, near, state, node) + replicas.node_log_prior(layout, state, node)
+    local = replicas.node_log_likelihood(layout, near, state, node) + replicas.nodes_log_prior(
+        layout, state, node, node + 1
+    )
     lanes.store(values, (1,), local)
+    lanes.store(values, (2,), likelihood)
     return values
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_the_sweep_sees_the_programs_density_as_a_whole_and_node_by_node(case):
-    target, rng = make_problem(*case).target(), np.random.default_rng(4)
+    target, rng = make_problem(**case).target(), np.random.default_rng(4)
     sweep = target.sweep()
     state = sweep.start(rng)["state"]
     state[sweep.layout.slots] += rng.normal(0, 0.3, (len(sweep.layout.slots), lanes.WIDTH))
-    nodes = state[N_SCALARS:].reshape(sweep.layout.n_nodes, -1, lanes.WIDTH)
-    whole, local = replica_densities(sweep.layout, sweep.near, state, 5)
-    sites = sweep.naming.sites(state[:N_SCALARS].T, np.moveaxis(nodes, -1, 0))
+    nodes = state[sweep.n_scalars :].reshape(sweep.layout.n_nodes, -1, lanes.WIDTH)
+    whole, local, _ = replica_densities(sweep.layout, sweep.near, state, 5)
+    sites = name_sites(sweep.structure, state[: sweep.n_scalars].T, np.moveaxis(nodes, -1, 0))
     gaps = [whole[lane] - program_density(target, {site: x[lane] for site, x in sites.items()}) for lane in (0, 7, 15)]
     assert np.ptp(gaps) < 0.02
 
-    width = len(sweep.layout.axes) + sweep.layout.n_effects
+    width = sweep.structure.dim + len(sweep.structure.effects)
     nodes[5, :width] += rng.normal(size=(width, lanes.WIDTH))
-    new_whole, new_local = replica_densities(sweep.layout, sweep.near, state, 5)
+    new_whole, new_local, _ = replica_densities(sweep.layout, sweep.near, state, 5)
     np.testing.assert_allclose(new_local - local, new_whole - whole, atol=0.02)
+
+
+@pytest.mark.parametrize("case", CASES[-7:], ids=str)
+def test_the_sweeps_unseen_changes_leave_the_likelihood_as_it_is(case):
+    sweep, rng = make_problem(**case).target().sweep(), np.random.default_rng(5)
+    state = sweep.start(rng)["state"]
+    changed = (state + sweep.changes.T @ rng.normal(0, 0.5, (len(sweep.changes), lanes.WIDTH))).astype(np.float32)
+    before, after = (replica_densities(sweep.layout, sweep.near, x, 0) for x in (state, changed))
+    np.testing.assert_allclose(after[2], before[2], atol=0.01)
+    assert abs(after[0] - before[0]).mean() > 1
 
 
 def test_what_is_stored_at_a_missing_pair_changes_neither_density_nor_gradient():

@@ -1,0 +1,53 @@
+"""Which engine suits a network, and which would be overwhelmed by it."""
+
+import math
+
+from bayesembed.data.errors import DataError
+from bayesembed.data.network import Network
+from bayesembed.inference.engine import Engine
+from bayesembed.inference.gibbs import Gibbs
+from bayesembed.inference.nuts import NUTS
+from bayesembed.inference.svi import SVI
+from bayesembed.models.networks.latent_space.structure import Structure
+
+GIBBS_UP_TO = 150  # nodes, for engine="auto"
+NUTS_UP_TO = 600
+MOST_NODES = {"gibbs": 1000, "nuts": 10_000, "svi": 1_000_000}
+MOST_BYTES = 16e9
+
+_BYTES_PER_PAIR = {"gibbs": 40, "nuts": 5}
+_BYTES_PER_TIE, _BYTES_PER_UNKNOWN, _BYTES_OF_DRAWS = 120, 800, 2**29
+
+
+def default_engine(network: Network, structure: Structure) -> Engine:
+    # Chains get trapped in few dimensions, where branches of the map cannot pass each other; tempering frees them.
+    if network.n_nodes <= GIBBS_UP_TO and structure.dim <= 3:
+        return Gibbs()
+    size = network.n_nodes
+    if network.bipartite:  # a one-mode network of this size has as many pairs
+        size = max(math.isqrt(2 * network.n_sources * (size - network.n_sources)), size // 3)
+    return NUTS() if size <= NUTS_UP_TO else SVI()
+
+
+def estimate_bytes(network: Network, structure: Structure, engine: str) -> float:
+    """The peak memory of a fit with four chains, roughly."""
+    n, columns = network.n_nodes, len(structure.covariates)
+    per_pair = _BYTES_PER_PAIR.get(engine, 0) + 4 * columns * (engine == "gibbs")
+    per_tie = _BYTES_PER_TIE + 4 * (1 + network.directed) * (~structure.covariates.is_additive).sum()
+    per_node = _BYTES_PER_UNKNOWN * (structure.dim + 2) + 50 * columns
+    return _BYTES_OF_DRAWS + per_pair * n**2 + per_tie * (network.n_ties + len(network.missing)) + per_node * n
+
+
+def require_room(network: Network, structure: Structure, engine: Engine) -> None:
+    def takes(name: str) -> bool:
+        return network.n_nodes <= MOST_NODES[name] and estimate_bytes(network, structure, name) <= MOST_BYTES
+
+    name = engine.name if engine.name in MOST_NODES else "svi"  # the others run SVI
+    if not takes(name):
+        able = " or ".join(f"engine={other!r}" for other in MOST_NODES if takes(other))
+        raise DataError(
+            f"The {engine.name} engine takes up to {MOST_NODES[name]:,} nodes and {MOST_BYTES / 1e9:.0f} GB. This "
+            f"network has {network.n_nodes:,} nodes, and would need about "
+            f"{estimate_bytes(network, structure, name) / 1e9:,.1f} GB. "
+            f"Use {able or 'a part of the network, such as its largest k-core, or fewer dimensions and covariates'}."
+        )
