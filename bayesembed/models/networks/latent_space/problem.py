@@ -115,7 +115,7 @@ class LatentSpaceProblem(Problem):
         kinds = {"tie": "probability of a tie"} if self.family.has_zeros else {}
         kinds["weight"] = "expected weight"
         if "reciprocity" in draws:
-            kinds["marginal"] = "probability of a tie, whatever the tie back"
+            kinds["conditional"] = "probability of a tie, given the tie back"
         chosen = next(iter(kinds)) if kind is None else kind
         if chosen not in kinds:
             raise ValueError(f"For this network `kind` can be {' or '.join(map(repr, kinds))}, not {kind!r}.")
@@ -156,15 +156,17 @@ class LatentSpaceProblem(Problem):
     def _monitored_pairs(self) -> Pairs:
         return monitored_pairs(self.data)
 
-    def _log_odds(self, draws: Arrays, pairs: Pairs, marginal: bool = False) -> Floats:
-        is_given = "reciprocity" in draws and not marginal
-        return self.affinity(draws).log_odds(
-            pairs, returned(self.data, pairs) if is_given else np.full(len(pairs), np.nan)
-        )
+    def _log_odds(self, draws: Arrays, pairs: Pairs, conditional: bool = False) -> Floats:
+        """A missing tie is predicted given the tie back. An observed pair would be drawn afresh in both directions."""
+        back = np.full(len(pairs), np.nan)
+        if "reciprocity" in draws:
+            given = np.isnan(returned(self.data, pairs[:, ::-1])) | conditional
+            back[given] = returned(self.data, pairs[given])
+        return self.affinity(draws).log_odds(pairs, back)
 
     def _score(self, draws: Arrays, pairs: Pairs, kind: str) -> Floats:
         if self.family.has_zeros:
-            scores = self._log_odds(draws, pairs, kind == "marginal")
+            scores = self._log_odds(draws, pairs, kind == "conditional")
             expit(scores, out=scores)
         else:
             scores = np.ones((len(draws["intercept"]), len(pairs)))

@@ -179,14 +179,14 @@ def test_a_network_with_no_observed_pair_is_refused():
 
 def test_truth_scores_follow_the_models_formula():
     like = be.Network(nx.path_graph("abcde", nx.DiGraph), missing=[("a", "e")])
-    network, truth = be.LatentSpace(3).simulate(like, seed=4)
+    network, truth = be.LatentSpace(3, reciprocity=False).simulate(like, seed=4)
     x = truth.values
     expected = expit(
         x["intercept"] + x["sender"][3] + x["receiver"][1] - np.linalg.norm(x["position"][3] - x["position"][1])
     )
     assert truth.score(pairs(("d", "b"))) == pytest.approx([expected], rel=1e-5)
     assert (network.directed, network.missing.tolist(), list(network.nodes)) == (True, [[0, 4]], list("abcde"))
-    assert be.LatentSpace(3).simulate(like, seed=5)[1].values["intercept"] != x["intercept"]
+    assert be.LatentSpace(3, reciprocity=False).simulate(like, seed=5)[1].values["intercept"] != x["intercept"]
 
 
 @pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.name)
