@@ -1,12 +1,13 @@
 """Posterior predictive checks: statistics of the data against the same statistics of simulated data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from bayesembed.numerics.threads import in_threads
 from bayesembed.posterior.problem import Statistic
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class Check:
     replicated: pd.DataFrame
     panels: dict[str, dict[str, str]]  # each statistic's rows, with their bins' labels
     prob: float
-    note: str = ""  # on where the simulated data come from, if not from a posterior
+    note: str = ""  # on the simulated data, if they are few or not from a posterior
 
     @property
     def table(self) -> pd.DataFrame:
@@ -50,7 +51,16 @@ def chosen_statistics(own: Mapping[str, Statistic], chosen: Iterable[str] | None
     return {name: own[name] for name in names}
 
 
-def run_check(statistics: Mapping[str, Statistic], data: Any, replicates: Iterable[Any], prob: float) -> Check:
+def run_check(
+    statistics: Mapping[str, Statistic],
+    data: Any,
+    replicates: Iterable[Any],
+    prob: float,
+    *,
+    make: Callable[[Any], Any] = lambda replicate: replicate,
+    threads: int = 1,
+) -> Check:
+    """`make` turns each of `replicates` into a data set, in the thread that then measures it."""
     if not statistics:
         raise ValueError("There are no statistics to check.")
 
@@ -63,9 +73,12 @@ def run_check(statistics: Mapping[str, Statistic], data: Any, replicates: Iterab
     def flatten(measured: dict[str, dict[str, float]]) -> dict[str, float]:
         return {row_name(name, label): value for name, bins in measured.items() for label, value in bins.items()}
 
+    def row(replicate: Any) -> dict[str, float]:
+        return flatten(measure(make(replicate)))
+
     measured = measure(data)
     observed = pd.Series(flatten(measured), dtype=float)
-    replicated = pd.DataFrame([flatten(measure(sample)) for sample in replicates], columns=observed.index, dtype=float)
+    replicated = pd.DataFrame(list(in_threads(row, replicates, threads)), columns=observed.index, dtype=float)
     panels = {name: {row_name(name, label): label for label in bins} for name, bins in measured.items()}
     return Check(observed, replicated, panels, prob)
 

@@ -17,7 +17,7 @@ from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.ids import as_index, as_list
 from bayesembed.data.wording import counted
 from bayesembed.inference import driver
-from bayesembed.inference.engine import Arrays, Engine
+from bayesembed.inference.engine import Arrays, Engine, Generator
 from bayesembed.posterior import labelled, ranking, storage
 from bayesembed.posterior.checks import Check, chosen_statistics, run_check
 from bayesembed.posterior.diagnostics import ConvergenceWarning, Diagnostics, Monitor
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from bayesembed.plots.report import Section
 
 MOST_SCORES = 500_000_000  # that `score_draws` returns: 4 GB
+REPLICATES = 200
+_MOST_THREADS = 4  # each may hold a simulated data set
 _MOST_TRACES = 8
 _CHECK_NOTES = {
     "none": "All data sets are simulated from one point estimate, so the intervals leave out its uncertainty.",
@@ -132,7 +134,9 @@ class Fit:
         if keys:
             hashable = table[keys].apply(_as_hashable)
             groups = hashable.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
-        best = ranking.rank(scores.of_rows, groups, self._n_draws, k=k, by=by, prob=prob, seed=seed)
+        best = ranking.rank(
+            scores.of_rows, groups, self._n_draws, k=k, by=by, prob=prob, seed=seed, threads=self._threads
+        )
         shown = named.iloc[best.index, list(dict.fromkeys([*table.columns.get_indexer_for(keys), *places]))]
         shown = shown.rename(columns={column: f"{column}_given" for column in best})
         result = shown.assign(**{column: best[column].to_numpy() for column in best})
@@ -172,15 +176,13 @@ class Fit:
     def simulate(self, n: int = 1, seed: int = 0) -> Iterator[Any]:
         """`n` new data sets like the fitted one, made one at a time, each from another draw."""
         require_count("n", n, least=0)
-        rng, draws = np.random.default_rng(seed), flatten(self._run.sites)
-        chosen = np.resize(rng.permutation(self._n_draws), n)
-        return (self._problem.replicate({site: x[[draw]] for site, x in draws.items()}, rng) for draw in chosen)
+        return (self._replicate(plan) for plan in self._simulation_plans(n, seed))
 
     def check(
         self,
         statistics: Mapping[str, Statistic] | Iterable[str] | None = None,
         *,
-        n: int = 200,
+        n: int = REPLICATES,
         prob: float = 0.9,
         seed: int = 0,
     ) -> Check:
@@ -192,9 +194,11 @@ class Fit:
         ranking.tail_mass(prob)
         if callable(statistics):
             raise TypeError("Give the function a name: `fit.check({'my statistic': function})`.")
+        threads = 1 if isinstance(statistics, Mapping) else self._threads  # the user's own need not be safe in threads
         if not isinstance(statistics, Mapping):
             statistics = chosen_statistics(self._problem.statistics(), statistics)
-        check = run_check(statistics, self.data, self.simulate(n, seed), prob)
+        plans = self._simulation_plans(n, seed)
+        check = run_check(statistics, self.data, plans, prob, make=self._replicate, threads=threads)
         return replace(check, note=_CHECK_NOTES.get(self.engine.uncertainty, ""))
 
     def plot(self) -> "Figure":
@@ -263,6 +267,26 @@ class Fit:
     @property
     def _n_draws(self) -> int:
         return self._run.shape[0] * self._run.shape[1]
+
+    @property
+    def _threads_pay(self) -> bool:
+        """Whether the data are large, and the model can score and simulate in several threads at once."""
+        return False
+
+    @property
+    def _threads(self) -> int:
+        return min(driver.Controls().workers, _MOST_THREADS) if self._threads_pay else 1
+
+    def _simulation_plans(self, n: int, seed: int) -> Iterator[tuple[int, Generator]]:
+        """The draw and the random stream of each data set. Those that may be made at once share no stream."""
+        rng = np.random.default_rng(seed)
+        chosen = np.resize(rng.permutation(self._n_draws), n)
+        return ((draw, rng.spawn(1)[0] if self._threads_pay else rng) for draw in chosen.tolist())
+
+    def _replicate(self, plan: tuple[int, Generator]) -> Any:
+        draw, rng = plan
+        chain, step = divmod(draw, self._run.shape[1])
+        return self._problem.replicate({site: x[chain, [step]] for site, x in self._run.sites.items()}, rng)
 
     @cached_property
     def _points(self) -> pd.DataFrame:

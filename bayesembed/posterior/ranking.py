@@ -3,15 +3,17 @@
 A row's rank in a draw depends on every other row of its group, so the work is laid out by size:
 
 - Groups that fit in a block are scored once and ranked whole, many at a time.
-- A larger group is scored twice: once to choose its best rows, and once to count the rows that beat them.
+- A larger group is passed over twice: once to choose its best rows, and once to count the rows that beat them. The
+  scores of its first few blocks are held in between, and the rest are computed again.
 - If even the chosen rows overflow a block, the scores go to a temporary file, to be read back draw by draw.
   Counting would take a pass over the group for each block of chosen rows, which is quadratic.
 
-Inside this module scores have axes (..., row, draw), so that each row's draws lie together.
+Summaries are taken of scores with axes (..., row, draw), so that each row's draws lie together.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from numbers import Real
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -22,8 +24,10 @@ from numpy.typing import NDArray
 
 from bayesembed.data.errors import require_count
 from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.threads import in_threads
 
 Ints = NDArray[np.integer]
+Counts = Ints | Floats  # an estimated count need not be whole
 Scorer = Callable[[Ints], Floats]
 """Given row numbers, returns their scores with axes (draw, row)."""
 
@@ -32,6 +36,8 @@ RANK_COLUMNS = ["rank_median", "rank_lower", "rank_upper", "p_top_k"]
 ORDERINGS = ("mean", "lower", "upper", "thompson")
 
 _BLOCK_CELLS = 2**21
+_HELD_BLOCKS = 16
+_CACHED_CELLS = 2**15  # Scores are turned in pieces that the processor's cache holds.
 _SPOOL_BYTES = 2**27  # The temporary file stays in memory up to this size.
 
 
@@ -44,7 +50,9 @@ def summarise(score: Scorer, n_rows: int, n_draws: int, prob: float) -> pd.DataF
     return _without_false_certainty(pd.DataFrame(table, columns=SCORE_COLUMNS), n_draws)
 
 
-def rank(score: Scorer, groups: Ints, n_draws: int, *, k: int, by: str, prob: float, seed: int) -> pd.DataFrame:
+def rank(
+    score: Scorer, groups: Ints, n_draws: int, *, k: int, by: str, prob: float, seed: int, threads: int = 1
+) -> pd.DataFrame:
     """Return the best `k` rows of each group, indexed by row number: groups in order of their codes, best row first.
 
     `groups` holds each row's group code. Rows are chosen `by` their mean score, an end of their interval, or
@@ -52,11 +60,13 @@ def rank(score: Scorer, groups: Ints, n_draws: int, *, k: int, by: str, prob: fl
 
     In each draw the highest score of the whole group has rank 1. Equal scores share their mean rank, and share the
     top `k` places that they span. `rank_lower` and `rank_upper` are ranks that occurred, rounded outwards.
+
+    With several `threads`, `score` is called from them all at once.
     """
     require_count("k", k)
     if by not in ORDERINGS:
         raise ValueError(f"by must be one of {', '.join(map(repr, ORDERINGS))}, not {by!r}.")
-    ranker = _Ranker(score, n_draws, min(int(k), len(groups)), by, tail_mass(prob))
+    ranker = _Ranker(score, n_draws, min(int(k), len(groups)), by, tail_mass(prob), threads)
 
     by_group = np.argsort(groups, kind="stable")
     sizes = np.unique_counts(groups).counts
@@ -75,6 +85,15 @@ def rank(score: Scorer, groups: Ints, n_draws: int, *, k: int, by: str, prob: fl
     return _without_false_certainty(pd.DataFrame(table, index=index, columns=SCORE_COLUMNS + RANK_COLUMNS), n_draws)
 
 
+def tabulate(scores: Floats, above: Counts, tied: Counts, k: int, prob: float) -> pd.DataFrame:
+    """The table of `rank`, for rows that were chosen and counted elsewhere.
+
+    By draw and row: the score, the number of rows above it, and the number equal to it, itself included.
+    """
+    table = _columns(np.ascontiguousarray(scores.T), above.T, tied.T, k, tail_mass(prob))
+    return _without_false_certainty(pd.DataFrame(table, columns=SCORE_COLUMNS + RANK_COLUMNS), len(scores))
+
+
 def _without_false_certainty(table: pd.DataFrame, n_draws: int) -> pd.DataFrame:
     """A single draw, such as a point estimate, shows no spread."""
     return table if n_draws > 1 else table.filter(["mean", "rank_median"]).reindex(columns=table.columns)
@@ -89,6 +108,7 @@ class _Ranker:
     k: int
     by: str
     tail: float
+    threads: int
 
     def small_groups(self, rows: Ints, thompson_draws: Ints) -> tuple[Ints, Floats]:
         scores = self._scores(rows)
@@ -98,23 +118,45 @@ class _Ranker:
 
     def large_group(self, rows: Ints, thompson_draws: Ints) -> tuple[Ints, Floats]:
         (rows,) = rows
-        merits = [self._merit(self._scores(block[None]), thompson_draws)[0] for block in blocks(rows, self.n_draws)]
-        best = self._best(np.concatenate(merits))
-        chosen, others = rows[best], np.delete(rows, best)
-        describe = self._by_counting if len(chosen) * self.n_draws <= _BLOCK_CELLS else self._through_file
-        return chosen, describe(chosen, others)
+        is_counted = self.k * self.n_draws <= _BLOCK_CELLS
+        parts = list(blocks(np.arange(len(rows)), self.n_draws))
+        held, step = {}, max(1, _CACHED_CELLS // self.n_draws)
 
-    def _by_counting(self, chosen: Ints, others: Ints) -> Floats:
-        scores = self._scores(chosen)
+        def merits(part: int) -> Floats:
+            scores = _by_draw(self.score, rows[parts[part]], self.n_draws)
+            if is_counted and part < _HELD_BLOCKS:
+                held[part] = scores
+            pieces = (np.ascontiguousarray(scores[:, at : at + step].T) for at in range(0, scores.shape[1], step))
+            return np.concatenate([self._merit(piece[None], thompson_draws)[0] for piece in pieces])
+
+        merit = np.concatenate(list(in_threads(merits, range(len(parts)), self.threads)))
+        contenders = np.flatnonzero(~(-merit > np.sort(-merit)[: self.k][-1]))
+        best = contenders[self._best(merit[contenders])]
+        if is_counted:
+            return rows[best], self._by_counting(rows, best, parts, held)
+        return rows[best], self._through_file(rows[best], np.delete(rows, best))
+
+    def _by_counting(self, rows: Ints, best: Ints, parts: list[Ints], held: dict[int, Floats]) -> Floats:
+        scores = self._scores(rows[best])
         by_draw = np.ascontiguousarray(scores.T)
+        lowest, is_rival = by_draw.min(axis=1, keepdims=True), np.ones(len(rows), bool)
+        is_rival[best] = False
+
+        def contenders(part: int) -> list[tuple[int, Floats]]:
+            """For each draw that has any, the sorted scores of the rivals that reach some chosen row."""
+            rivals, wanted = held.pop(part, None), is_rival[parts[part]]
+            if not wanted.any():
+                return []
+            if rivals is None:
+                rivals, wanted = _by_draw(self.score, rows[parts[part][wanted]], self.n_draws), wanted[wanted]
+            matters = (rivals >= lowest) & wanted
+            return [(draw, np.sort(rivals[draw][matters[draw]])) for draw in matters.any(axis=1).nonzero()[0].tolist()]
+
         above, tied = _count_within(by_draw)
-        for block in blocks(others, self.n_draws):
-            rivals = self._scores(block).T.copy()
-            rivals.sort()
-            for draw, ordered in enumerate(rivals):
-                at_most = ordered.searchsorted(by_draw[draw], side="right")
-                above[draw] += len(block) - at_most
-                tied[draw] += at_most - ordered.searchsorted(by_draw[draw], side="left")
+        for draw, ordered in chain.from_iterable(in_threads(contenders, range(len(parts)), self.threads)):
+            at_most = ordered.searchsorted(by_draw[draw], side="right")
+            above[draw] += len(ordered) - at_most
+            tied[draw] += at_most - ordered.searchsorted(by_draw[draw], side="left")
         return self._columns(scores, above.T, tied.T)
 
     def _through_file(self, chosen: Ints, others: Ints) -> Floats:
@@ -136,7 +178,7 @@ class _Ranker:
             for draws in blocks(np.arange(self.n_draws), len(chosen) + len(others)):
                 by_draw = np.hstack([tile.read(draws[0], len(draws)) for tile in tiles])
                 above, tied = (count[:, : len(chosen)] for count in _count_within(by_draw))
-                top_k_total += self._top_k_share(above, tied).sum(axis=0)
+                top_k_total += _top_k_share(above, tied, self.k).sum(axis=0)
                 for tile, ranks in zip(chosen_tiles, np.hsplit(_mean_rank(above, tied), edges), strict=True):
                     tile.write(draws[0], ranks)
             intervals = [_rank_columns(tile.read(0, self.n_draws).T, self.tail) for tile in chosen_tiles]
@@ -157,13 +199,8 @@ class _Ranker:
     def _best(self, merit: Floats) -> Ints:
         return np.argsort(-merit, kind="stable")[..., : self.k]
 
-    def _top_k_share(self, above: Ints, tied: Ints) -> Floats:
-        return np.clip((self.k - above) / tied, 0, 1)
-
     def _columns(self, scores: Floats, above: Ints, tied: Ints) -> Floats:
-        p_top_k = self._top_k_share(above, tied).mean(axis=-1, keepdims=True)
-        intervals = _rank_columns(_mean_rank(above, tied), self.tail)
-        return np.concatenate([_score_columns(scores, self.tail), intervals, p_top_k], axis=-1)
+        return _columns(scores, above, tied, self.k, self.tail)
 
 
 @dataclass(frozen=True)
@@ -198,13 +235,17 @@ def blocks(items: Ints, cells_each: int) -> Iterator[Ints]:
 
 
 def _scores(score: Scorer, rows: Ints, n_draws: int) -> Floats:
+    return np.ascontiguousarray(_by_draw(score, rows, n_draws).T)
+
+
+def _by_draw(score: Scorer, rows: Ints, n_draws: int) -> Floats:
     scores = np.asarray(score(rows), dtype=np.float64)
     if scores.shape != (n_draws, len(rows)):
         raise ValueError(f"Expected scores of shape (draws, rows) = {(n_draws, len(rows))}, but got {scores.shape}.")
     if np.isnan(scores).any():
         row = rows[np.isnan(scores).any(axis=0)][0]
         raise ValueError(f"The score of row {row} (counting from 0) is NaN in some draws. Check the fit's diagnostics.")
-    return np.ascontiguousarray(scores.T)
+    return scores
 
 
 def _count_within(values: Floats) -> tuple[Ints, Ints]:
@@ -226,7 +267,17 @@ def _count_within(values: Floats) -> tuple[Ints, Ints]:
     return above.reshape(values.shape), tied.reshape(values.shape)
 
 
-def _mean_rank(above: Ints, tied: Ints) -> Floats:
+def _columns(scores: Floats, above: Counts, tied: Counts, k: int, tail: float) -> Floats:
+    p_top_k = _top_k_share(above, tied, k).mean(axis=-1, keepdims=True)
+    intervals = _rank_columns(_mean_rank(above, tied), tail)
+    return np.concatenate([_score_columns(scores, tail), intervals, p_top_k], axis=-1)
+
+
+def _top_k_share(above: Counts, tied: Counts, k: int) -> Floats:
+    return np.clip((k - above) / tied, 0, 1)
+
+
+def _mean_rank(above: Counts, tied: Counts) -> Floats:
     return above + (tied + 1) / 2
 
 

@@ -54,15 +54,18 @@ def brute_force(scores, groups, k, by, prob):
     prob=st.sampled_from([0.5, 0.75, 0.875]),  # Exact in binary, like the scores, so that equal rows stay equal.
     block_cells=st.sampled_from([1, 25, 100, 10**6]),
     spool_bytes=st.sampled_from([1, 10**6]),
+    threads=st.sampled_from([1, 2]),
 )
 def test_ranking_equals_brute_force_however_the_work_is_split(
-    seed, n_draws, n_rows, n_groups, n_values, k, by, prob, block_cells, spool_bytes
+    seed, n_draws, n_rows, n_groups, n_values, k, by, prob, block_cells, spool_bytes, threads
 ):
     rng = np.random.default_rng(seed)
     scores = rng.integers(n_values, size=(n_draws, n_rows)).astype(float)
     groups = 3 * rng.integers(n_groups, size=n_rows) - 1
-    with mock.patch.multiple(ranking, _BLOCK_CELLS=block_cells, _SPOOL_BYTES=spool_bytes):
-        table = rank(scores, groups, k=k, by=by, prob=prob)
+    with mock.patch.multiple(
+        ranking, _BLOCK_CELLS=block_cells, _SPOOL_BYTES=spool_bytes, _HELD_BLOCKS=2, _CACHED_CELLS=40
+    ):
+        table = rank(scores, groups, k=k, by=by, prob=prob, threads=threads)
     pd.testing.assert_frame_equal(table, brute_force(scores, groups, k, by, prob), rtol=1e-12)
 
 

@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 MAX_NODES_FOR_EXACT_GEODESICS = 1024
 SAMPLED_SOURCES = 256
+MAX_NODES_FOR_FULL_SAMPLE = 20_000  # beyond it a quarter of the sample, which one search takes together
 MAX_EVEN_BINS = 10
 MAX_TWO_PATHS_FOR_CYCLES = 5_000_000  # counting four-cycles takes time and memory for each
 
@@ -83,8 +84,13 @@ def _summarise_weights(summary: Callable[[np.ndarray], float], network: Network)
     return float(summary(network.weights)) if network.n_ties else math.nan
 
 
+@_once_per_network
+def _degrees_by_end(network: Network) -> np.ndarray:
+    return np.array([np.bincount(nodes, minlength=network.n_nodes) for nodes in network.pairs.T])
+
+
 def _degrees(network: Network) -> np.ndarray:
-    return np.bincount(network.pairs.ravel(), minlength=network.n_nodes)
+    return _degrees_by_end(network).sum(axis=0)
 
 
 def _summarise_degrees(summary: Callable[[np.ndarray], float], mode: slice, network: Network) -> float:
@@ -92,19 +98,20 @@ def _summarise_degrees(summary: Callable[[np.ndarray], float], mode: slice, netw
 
 
 def _degree_tally(ends: list[int], mode: slice, network: Network) -> np.ndarray:
-    return np.bincount(np.bincount(network.pairs[:, ends].ravel(), minlength=network.n_nodes)[mode])
+    return np.bincount(_degrees_by_end(network)[ends, mode].sum(axis=0))
 
 
-def _reverse_is_among(network: Network, pairs: np.ndarray) -> np.ndarray:
-    """Say for each tie whether `pairs` holds the opposite direction."""
+def _count_reversed(network: Network, pairs: np.ndarray) -> int:
+    """Count the ties whose opposite direction is among `pairs`."""
     n = network.n_nodes
-    return np.isin(network.pairs @ (1, n), pairs @ (n, 1), assume_unique=True)
+    keys = np.sort(np.concatenate([network.pairs @ (1, n), pairs @ (n, 1)]))
+    return int(np.count_nonzero(keys[1:] == keys[:-1]))
 
 
 def _reciprocity(network: Network) -> float:
     """The share of ties that are returned, among those whose return could have been seen."""
-    hidden = _reverse_is_among(network, network.missing).sum()
-    return _ratio(_reverse_is_among(network, network.pairs).sum(), network.n_ties - hidden)
+    hidden = _count_reversed(network, network.missing)
+    return _ratio(_count_reversed(network, network.pairs), network.n_ties - hidden)
 
 
 @_once_per_network
@@ -112,7 +119,8 @@ def _triangles(network: Network) -> tuple[np.ndarray, int]:
     """Tally the edges by their number of shared partners, and count the two-paths."""
     edges = network.pairs
     if network.directed:
-        edges = edges[(edges[:, 0] < edges[:, 1]) | ~_reverse_is_among(network, edges)]
+        keys = np.sort(np.minimum(*edges.T) * network.n_nodes + np.maximum(*edges.T))
+        edges = np.column_stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], network.n_nodes))
     degrees = np.bincount(edges.ravel())
     return np.bincount(shared_partners(edges, network.n_nodes)), int(degrees @ (degrees - 1)) // 2
 
@@ -141,7 +149,8 @@ def _sources(n_nodes: int) -> np.ndarray:
     """Choose where paths start. The sample depends only on the size, so that replicates share it with the data."""
     if n_nodes <= MAX_NODES_FOR_EXACT_GEODESICS:
         return np.arange(n_nodes)
-    return np.random.default_rng(0).choice(n_nodes, SAMPLED_SOURCES, replace=False)
+    size = SAMPLED_SOURCES if n_nodes <= MAX_NODES_FOR_FULL_SAMPLE else SAMPLED_SOURCES // 4
+    return np.random.default_rng(0).choice(n_nodes, size, replace=False)
 
 
 @_once_per_network

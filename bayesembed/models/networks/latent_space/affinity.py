@@ -1,6 +1,6 @@
 """From draws of the unknowns to the affinities of pairs of nodes, and their log odds of a tie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,11 +38,17 @@ class Affinity:
 
     def __call__(self, pairs: NDArray[np.int64]) -> Floats:
         """By draw and pair. A bipartite network's pairs have the first mode first."""
-        pairs = np.ascontiguousarray(pairs)
-        values = _affinities(self.intercept, self.position, self.sender, self.receiver, pairs, self.inner)
-        if self.covariates:
-            values += self.coefficient @ self.covariates.of_pairs(pairs).T
+        sources, targets = (np.array(ends, np.uint32) for ends in pairs.T)
+        columns = np.ascontiguousarray(self.covariates.of_pairs(pairs).T)
+        values = np.empty((len(self.intercept), len(pairs)))
+        shared = np.column_stack([self.intercept, self.coefficient]).astype(float, order="C")
+        _affinities(shared, self.position, self.sender, self.receiver, self.inner, sources, targets, columns, values)
         return values
+
+    def __getitem__(self, draw: int) -> "Affinity":
+        """A stack of that one draw."""
+        stacks = {name: x for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+        return replace(self, **{name: x[draw][None] for name, x in stacks.items()})  # type: ignore[arg-type]
 
     def log_odds(self, pairs: NDArray[np.int64], returned: Floats) -> Floats:
         """Of a tie, given whether the opposite tie is there (1), is not (0), or is not known (NaN)."""
@@ -58,16 +64,28 @@ class Affinity:
 
 @kernel
 def _affinities(
-    intercept: Floats, position: Singles, sender: Singles, receiver: Singles, pairs: NDArray[np.int64], inner: bool
-) -> Floats:
-    values = np.empty((len(intercept), len(pairs)))
-    for draw in range(len(intercept)):
-        for row in range(len(pairs)):
-            i, j, summed = pairs[row, 0], pairs[row, 1], 0.0
-            for axis in range(position.shape[2]):
-                here, there = np.float64(position[draw, i, axis]), position[draw, j, axis]
+    shared: Floats,
+    position: Singles,
+    sender: Singles,
+    receiver: Singles,
+    inner: bool,
+    sources: NDArray[np.uint32],
+    targets: NDArray[np.uint32],
+    columns: Floats,
+    values: Floats,
+) -> None:
+    """`shared` holds the intercept and the coefficients. Unsigned positions spare a check for negative ones."""
+    for draw in range(len(shared)):
+        value, places, sent, received = values[draw], position[draw], sender[draw], receiver[draw]
+        intercept = shared[draw, 0]
+        for row in range(len(value)):
+            i, j, summed = sources[row], targets[row], 0.0
+            for axis in range(places.shape[1]):
+                here, there = np.float64(places[i, axis]), places[j, axis]
                 summed += here * there if inner else (here - there) ** 2
             # The effects are added first, so that an undirected pair scores exactly alike both ways.
-            effects = np.float64(sender[draw, i]) + receiver[draw, j]
-            values[draw, row] = intercept[draw] + effects + (summed if inner else -np.sqrt(summed))
-    return values
+            value[row] = intercept + (np.float64(sent[i]) + received[j]) + (summed if inner else -np.sqrt(summed))
+        for column in range(len(columns)):
+            coefficient = shared[draw, 1 + column]
+            for row in range(len(value)):
+                value[row] += coefficient * columns[column, row]
