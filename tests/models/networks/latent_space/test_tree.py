@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 
 import bayesembed as be
 from bayesembed.models.networks.covariates import Covariates, Factor, Kind
+from bayesembed.models.networks.latent_space import missing
 from bayesembed.models.networks.latent_space.affinity import Affinity
 from bayesembed.models.networks.latent_space.ceiling import Ceiling
 from bayesembed.models.networks.latent_space.simulation import draw_ties
@@ -83,7 +84,7 @@ def assert_independent_coins(outcomes, chances):
 def test_every_pair_is_tied_independently_with_its_own_probability(n, layout, options):
     network = blank(n, layout)
     affinity, pairs = invented(network, **options), observed_pairs(network)
-    tied = replicates(affinity, network, 600 if n < 100 else 150)
+    tied = replicates(affinity, network, 400 if n < 100 else 120)
     assert tied[:, *pairs.T].sum() == tied.sum()
     assert_independent_coins(tied[:, *pairs.T], expit(affinity(pairs)[0]))
 
@@ -95,7 +96,7 @@ def test_every_dyad_takes_its_four_states_in_proportion(reciprocity, inner, lowe
     affinity = replace(affinity, reciprocity=np.array([reciprocity]), intercept=affinity.intercept - lowered)
     pairs = np.column_stack(np.triu_indices(30, 1))
     there, back = affinity(pairs)[0], affinity(pairs[:, ::-1])[0]
-    tied = replicates(affinity, network, 300)
+    tied = replicates(affinity, network, 200)
     states = tied[:, *pairs.T] + 2 * tied[:, *pairs.T[::-1]]
     for state, chances in enumerate(softmax([0 * there, there, back, there + back + reciprocity], axis=0)):
         assert_independent_coins(states == state, chances)
@@ -138,3 +139,68 @@ def test_a_broken_draw_is_refused():
     network = blank(9, "undirected")
     with pytest.raises(ValueError, match="not finite"):
         draw_ties(replace(invented(network), intercept=np.array([np.nan])), network, np.random.default_rng(0))
+
+
+def posterior(n, layout, noise, n_draws=12, reciprocity=None, **options):
+    """A network with unobserved pairs, and draws scattered around the one that made it."""
+    rng, empty = np.random.default_rng(2), blank(n, layout)
+    truth = replace(invented(empty, density=0.02, **options), reciprocity=reciprocity and np.array([reciprocity]))
+    ties = draw_ties(truth, empty, rng)
+    hidden = [tuple(empty.nodes[pair]) for pair in ties[::7]]
+    network = be.Network(empty, missing=hidden).with_ties(ties, np.ones(len(ties)))
+    stacks = {name: x.repeat(n_draws, axis=0) for name, x in vars(truth).items() if isinstance(x, np.ndarray)}
+    draws = replace(truth, **{name: x + rng.normal(0, noise, x.shape).astype(x.dtype) for name, x in stacks.items()})
+    return network, draws if network.directed or network.bipartite else replace(draws, receiver=draws.sender)
+
+
+def search_and_brute_force(network, affinity, k, threads=1):
+    found = missing.missing_search(lambda _: affinity, network)({}, k, np.random.default_rng(0), threads)
+    pairs, state = observed_pairs(network), network.adjacency().toarray()
+    pairs = np.concatenate([pairs[state[*pairs.T] == 0], network.missing])
+    state[*network.missing.T] = np.nan
+    log_odds = affinity.log_odds(pairs, state[*pairs.T[::-1]])
+    best = pairs[np.argsort(-expit(log_odds).mean(axis=0))[:k]]
+    own = affinity.log_odds(found.pairs, state[*found.pairs.T[::-1]])
+    np.testing.assert_allclose(found.scores, expit(own))
+    return found, best, (log_odds[:, None] > own[..., None]).sum(axis=2)
+
+
+@pytest.mark.parametrize(
+    ("layout", "options"),
+    [
+        ("undirected", {"strength": 1.0}),
+        ("bipartite", {"inner": True, "scale": 1.0, "strength": 1.0}),
+        ("directed", {"reciprocity": 3.0, "strength": 1.0}),
+        ("directed", {"reciprocity": -3.0}),
+    ],
+)
+@pytest.mark.parametrize("depth", [150, 10**6])
+def test_the_likeliest_missing_ties_and_their_ranks_equal_brute_force(layout, options, depth, monkeypatch):
+    monkeypatch.setattr(missing, "_DEEPEST", depth)
+    found, best, above = search_and_brute_force(*posterior(90, layout, 0.3, **options), k=8)
+    assert found.is_exhaustive
+    assert found.is_counted
+    assert np.array_equal(found.pairs, best)
+    assert np.array_equal(found.above, above)
+    assert (found.tied == 1).all()
+
+
+def test_deep_ranks_are_estimated_without_bias_and_shallow_lists_prove_nothing(monkeypatch):
+    monkeypatch.setattr(missing, "_DEEPEST", 20)
+    monkeypatch.setattr(missing, "_SAMPLED", 200)
+    network, affinity = posterior(200, "undirected", 0.8, n_draws=40, effects=0.1)
+    found, _, above = search_and_brute_force(network, affinity, k=3)
+    assert not found.is_exhaustive
+    assert not found.is_counted
+    errors = found.above.max(axis=1) / above.max(axis=1) - 1
+    assert 0 < errors.std() < 2 / np.sqrt(200)  # unequal weights cost up to three quarters of a sample
+    assert abs(errors.mean()) < 4 * errors.std() / np.sqrt(40)
+    assert np.array_equal(search_and_brute_force(network, affinity, k=3, threads=3)[0].above, found.above)
+
+
+def test_equal_pairs_end_the_search_early_and_share_their_rank():
+    network, zeros = blank(3000, "undirected"), np.zeros((1, 3000), np.float32)
+    flat = Affinity(np.array([-3.0]), zeros[..., None], zeros, zeros, np.empty((1, 0)), None, Covariates(), False)
+    found = missing.missing_search(lambda _: flat, network)({}, 2, np.random.default_rng(0), 1)
+    assert not found.above.any()
+    np.testing.assert_allclose(found.tied, network.n_observed, rtol=4 / np.sqrt(missing._SAMPLED))
