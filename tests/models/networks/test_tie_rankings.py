@@ -1,4 +1,4 @@
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
 import networkx as nx
 import numpy as np
@@ -59,6 +59,15 @@ def test_the_least_probable_tie_has_rank_one(club):
 
 def test_a_search_gives_the_table_that_a_list_of_all_pairs_gives(searching):
     pd.testing.assert_frame_equal(searching.missing_ties(), ranked_by_hand(searching, combinations(range(34), 2), 10))
+
+
+def test_a_search_scores_reciprocity_as_predict_does(quick_fit):
+    graph = nx.karate_club_graph().to_directed()
+    graph.remove_edges_from(list(graph.edges)[::5])
+    fit = quick_fit(be.Network(graph, weight=None, missing=list(graph.edges)[::9]), chains=1, draws=10)
+    ranking = fit._tie_ranking(30, 0.9)
+    found = missing.missing_search(fit._problem.affinity, fit.data)(ranking.draws, 30, np.random.default_rng(0), 1)
+    pd.testing.assert_frame_equal(ranking._searched(found), ranked_by_hand(fit, permutations(range(34), 2), 30))
 
 
 def test_a_search_that_proves_nothing_gives_way_to_a_list_or_warns(searching, monkeypatch):

@@ -9,6 +9,7 @@ from bayesembed.inference.engine import Arrays
 from bayesembed.models.networks.covariates import Covariates
 from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import kernel
+from bayesembed.numerics.logistic import logistic
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,31 @@ class Affinity:
         values = self(pairs)
         if self.reciprocity is None:
             return values
-        bond, unknown = self.reciprocity[:, None], np.isnan(returned)
-        back = self(pairs[unknown, ::-1])
-        values[:, returned == 1] += bond
-        values[:, unknown] += np.logaddexp(0, back + bond) - np.logaddexp(0, back)
-        return values
+        back, bond = self._chances_back(pairs, returned), np.exp(self.reciprocity)[:, None]
+        return values + np.log(1 - back + back * bond)
+
+    def chances(self, pairs: NDArray[np.int64], returned: Floats) -> Floats:
+        """The probabilities that go with `log_odds`, found with no logarithm."""
+        chances = logistic(self(pairs))
+        if self.reciprocity is not None:
+            _reciprocate(chances, self._chances_back(pairs, returned), np.exp(self.reciprocity, dtype=float))
+        return chances
+
+    def _chances_back(self, pairs: NDArray[np.int64], returned: Floats) -> Floats:
+        """Of the opposite tie, were this one absent."""
+        back, is_known = logistic(self(pairs[:, ::-1])), ~np.isnan(returned)
+        back[:, is_known] = returned[is_known]
+        return back
+
+
+@kernel
+def _reciprocate(chances: Floats, back: Floats, bonds: Floats) -> None:
+    """An opposite tie multiplies the odds by the bond."""
+    for draw in range(len(bonds)):
+        own, opposite, bond = chances[draw], back[draw], bonds[draw]
+        for row in range(len(own)):
+            raised = own[row] * (1 - opposite[row] + opposite[row] * bond)
+            own[row] = raised / (raised + (1 - own[row]))
 
 
 @kernel

@@ -8,6 +8,7 @@ priority sample of the pairs above it, each of which counts for the inverse of i
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -74,19 +75,24 @@ class _Untied:
 
     def __init__(self, affinity: Affinity, network: Network, depth: int) -> None:
         self.affinity, self.network, self.depth = affinity, network, depth
-        # The ceiling knows neither tables nor opposite ties, so pairs that have one are scored in every draw.
+        # The ceiling knows neither tables nor which ties are there, so pairs that hang on those are always scored.
         apart = [tabled(affinity.covariates, network)]
         if affinity.reciprocity is not None:
-            apart += [network.pairs[:, ::-1], network.missing[:, ::-1]]
+            apart += [apart[0][:, ::-1], network.missing]
         listed = PairSet(network, *apart)[:]
         self._listed = listed[PairSet(network, network.pairs).lacks(listed)]
-        self._returned = returned(network, self._listed)
-        self._unsearched = PairSet(network, network.pairs, listed)
+        self._unsearched, self._unobserved = PairSet(network, network.pairs, listed), PairSet(network, network.missing)
+        self._listed_back = self._back(self._listed)
 
     def log_odds(self, pairs: Pairs) -> Floats:
-        if self.affinity.reciprocity is None:
-            return self.affinity(pairs)
-        return self.affinity.log_odds(pairs, returned(self.network, pairs))
+        return self.affinity.log_odds(pairs, self._back(pairs))
+
+    def _back(self, pairs: Pairs) -> Floats:
+        """As in `predict`, only an unobserved pair is scored given its opposite tie."""
+        back, given = np.full(len(pairs), np.nan), ~self._unobserved.lacks(pairs)
+        if self.affinity.reciprocity is not None and given.any():
+            back[given] = returned(self.network, pairs[given])
+        return back
 
     def best(self, draw: int, floor: float, rng: Generator) -> _List:
         cut, listed, values = Cut(floor, math.inf), np.empty((0, 2), np.int32), np.empty(0)
@@ -114,14 +120,37 @@ class _Untied:
         """Pairs that reach the floor, with their log odds and clocks."""
         affinity, network = self.affinity[draw], self.network
         for rows in blocks(len(self._listed), _DEEPEST):
-            log_odds = affinity.log_odds(self._listed[rows], self._returned[rows])[0]
+            log_odds = affinity.log_odds(self._listed[rows], self._listed_back[rows])[0]
             kept = np.flatnonzero(log_odds >= cut.floor)
             yield self._listed[rows][kept], log_odds[kept], rng.standard_exponential(len(kept))
-        for pairs, clocks in search(Ceiling.of(affinity), network.n_sources, network.directed, cut, rng):
-            log_odds = affinity(pairs)[0]
+        for pairs, clocks in _candidates(affinity, network, cut, rng):
+            log_odds = affinity.log_odds(pairs, np.full(len(pairs), np.nan))[0]
             kept = np.flatnonzero(log_odds >= cut.floor)
             kept = kept[self._unsearched.lacks(pairs[kept])]
             yield pairs[kept], log_odds[kept], clocks[kept]
+
+
+def _candidates(affinity: Affinity, network: Network, cut: Cut, rng: Generator) -> Iterator[tuple[Pairs, Floats]]:
+    """As `search`, for the log odds of a tie whose opposite is not known."""
+    ceiling = Ceiling.of(affinity)
+    if affinity.reciprocity is None or (reciprocity := float(affinity.reciprocity[0])) <= 0:
+        yield from search(ceiling, network.n_sources, network.directed, cut, rng)
+        return
+
+    # The odds are at most those of this tie alone plus those of both ties, and so at most twice the larger.
+    def doubled(ceiling: Ceiling) -> Ceiling:
+        return replace(ceiling, sender=ceiling.sender + math.log(2))
+
+    def is_rather_alone(pairs: Pairs) -> NDArray[np.bool_]:
+        return affinity(pairs[:, ::-1])[0] + reciprocity <= 0
+
+    for pairs, clocks in search(doubled(ceiling), 0, True, cut, rng):
+        kept = is_rather_alone(pairs)
+        yield pairs[kept], clocks[kept]
+    for dyads, clocks in search(doubled(ceiling.mutual(reciprocity)), 0, False, cut, rng):
+        pairs = np.r_[dyads, dyads[:, ::-1]]
+        kept = ~is_rather_alone(pairs)
+        yield pairs[kept], np.tile(clocks, 2)[kept]
 
 
 def _highest(values: Floats, count: int) -> tuple[NDArray[np.intp], float]:

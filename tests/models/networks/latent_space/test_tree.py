@@ -135,6 +135,19 @@ def test_a_large_network_takes_many_batches_and_few_candidates():
     assert sum(map(len, batches)) < 1.1 * len(ties)
 
 
+@pytest.mark.parametrize("reciprocity", [-8.0, 0.0, 8.0])
+def test_a_tie_s_chance_follows_from_the_four_states_of_its_dyad(reciprocity):
+    network = blank(12, "directed")
+    affinity = replace(invented(network, strength=1.0), reciprocity=np.array([reciprocity]))
+    pairs = observed_pairs(network)
+    there, back = affinity(pairs)[0], affinity(pairs[:, ::-1])[0]
+    neither, this, that, both = softmax([0 * there, there, back, there + back + reciprocity], axis=0)
+    returned = np.resize([0, 1, np.nan], len(pairs))
+    expected = np.select([returned == 0, returned == 1], [this / (this + neither), both / (both + that)], this + both)
+    np.testing.assert_allclose(affinity.chances(pairs, returned)[0], expected, rtol=1e-9)
+    np.testing.assert_allclose(expit(affinity.log_odds(pairs, returned)[0]), expected, rtol=1e-9)
+
+
 def test_a_broken_draw_is_refused():
     network = blank(9, "undirected")
     with pytest.raises(ValueError, match="not finite"):
@@ -158,9 +171,10 @@ def search_and_brute_force(network, affinity, k, threads=1):
     pairs, state = observed_pairs(network), network.adjacency().toarray()
     pairs = np.concatenate([pairs[state[*pairs.T] == 0], network.missing])
     state[*network.missing.T] = np.nan
-    log_odds = affinity.log_odds(pairs, state[*pairs.T[::-1]])
+    back = np.where(np.isnan(state), state.T, np.nan)
+    log_odds = affinity.log_odds(pairs, back[*pairs.T])
     best = pairs[np.argsort(-expit(log_odds).mean(axis=0))[:k]]
-    own = affinity.log_odds(found.pairs, state[*found.pairs.T[::-1]])
+    own = affinity.log_odds(found.pairs, back[*found.pairs.T])
     np.testing.assert_allclose(found.scores, expit(own))
     return found, best, (log_odds[:, None] > own[..., None]).sum(axis=2)
 
@@ -171,6 +185,7 @@ def search_and_brute_force(network, affinity, k, threads=1):
         ("undirected", {"strength": 1.0}),
         ("bipartite", {"inner": True, "scale": 1.0, "strength": 1.0}),
         ("directed", {"reciprocity": 3.0, "strength": 1.0}),
+        ("directed", {"reciprocity": 0.3}),
         ("directed", {"reciprocity": -3.0}),
     ],
 )
