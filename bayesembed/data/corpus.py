@@ -1,7 +1,7 @@
 """The container of texts."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
@@ -32,7 +32,9 @@ class Corpus:
     ----------
     source
         Strings or lists of tokens (in a list, a Series or a dict), the path of a UTF-8 file with one text a line,
-        a Corpus or a Messages. Tokens are taken as they are. None and NaN are empty texts.
+        a table or its file, a Corpus or a Messages. Tokens are taken as they are. None and NaN are empty texts.
+    column
+        A table's column of texts. By default the one called "text", or else the only one that holds texts.
     stop_words
         "auto" drops the commonest function words of the languages that the strings are in, and leaves lists of
         tokens alone. Otherwise None, language codes such as "en" or "en+de", or a list of words.
@@ -60,6 +62,7 @@ class Corpus:
         self,
         source: Any,
         *,
+        column: Hashable = None,
         stop_words: str | Iterable[str] | None = "auto",
         min_texts: int = 1,
         max_words: int | None = MAX_WORDS,
@@ -76,7 +79,7 @@ class Corpus:
                 return
             automatic = False
         else:
-            texts = text_series(source)
+            texts = text_series(source, column)
             if texts.empty:
                 raise DataError("There are no texts. Check that the source is not empty.")
             self._set(*number_words(texts, split_words), texts.index, ())

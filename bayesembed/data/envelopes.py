@@ -16,7 +16,7 @@ from bayesembed.data.errors import DataError
 from bayesembed.data.files import existing
 from bayesembed.data.ids import as_list
 from bayesembed.data.mail import is_mailbox, read_mailbox
-from bayesembed.data.sheets import PARQUET, read_parquet, read_sheet
+from bayesembed.data.sheets import is_parquet, read_parquet, read_sheet
 from bayesembed.data.tables import as_frame, blanks, find_name, is_blank
 from bayesembed.data.wording import counted, listed
 from bayesembed.data.written_ids import refuse_lists, refuse_non_ids, settle_ids
@@ -63,7 +63,7 @@ def read_envelopes(source: Any, columns: Columns, people: pd.Index | None) -> En
             texts = pd.Series("", index=table.index) if columns.text is None else table["text"]
             envelopes = Envelopes(table["sender"].tolist(), table["recipients"].tolist(), texts, notes)
             return _with_addresses(envelopes, known)
-        if path.suffix.lower() not in PARQUET:
+        if not is_parquet(path):
             envelopes = _from_table(read_sheet(path, columns), columns, known, from_file=True)
             return replace(envelopes, texts=envelopes.texts.reset_index(drop=True))
         source = read_parquet(path)

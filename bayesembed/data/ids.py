@@ -91,13 +91,15 @@ def locate(ids: Iterable[Hashable], positions: Mapping[Hashable, int], problem: 
 
 def lookalike_notes(ids: pd.Index, nouns: str) -> tuple[str, ...]:
     """Point out ids such as 40 and "40", or "Oak" and "oak ", which may be one id written two ways."""
-    if ids.dtype.kind in "iuf":
-        return ()
-    by_text = defaultdict(list)
-    for value in ids.tolist():
-        by_text[fold(str(value)).strip()].append(value)
-    alike = [tuple(group) for group in by_text.values() if len(group) > 1]
+    alike = [] if ids.dtype.kind in "iuf" else lookalikes(ids.tolist())
     return (f"Kept as separate {nouns} ids that differ only in type, case or form: {listed(alike)}.",) if alike else ()
+
+
+def lookalikes(values: Iterable[Hashable]) -> list[tuple[Hashable, ...]]:
+    by_text = defaultdict(list)
+    for value in values:
+        by_text[fold(str(value)).strip()].append(value)
+    return [tuple(group) for group in by_text.values() if len(group) > 1]
 
 
 def _suggestion(unseen: Hashable, known: Iterable[Hashable]) -> str:

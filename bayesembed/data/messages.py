@@ -16,6 +16,7 @@ from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.frames import decode_columns, encode_columns
 from bayesembed.data.ids import as_index, decode_ids, encode_ids, locate, lookalike_notes, positions_by_id
 from bayesembed.data.network import Network
+from bayesembed.data.node_files import indexed_nodes
 from bayesembed.data.rows import joined, node_table
 from bayesembed.data.wording import counted, listed
 
@@ -36,7 +37,7 @@ class Messages:
     sender, recipients, text
         A table's columns. Recipients are lists of ids, or ids joined by ";". `text=None` reads no text.
     people
-        Every id, in order, or a table of attributes indexed by id.
+        Every id, in order, a table of attributes indexed by id, or the path of such a table.
     most_active
         Keep only this many people: those on the most messages. The messages that the others sent are set aside.
     stop_words, min_texts, max_words
@@ -60,7 +61,7 @@ class Messages:
         sender: Hashable = "sender",
         recipients: Hashable = "recipients",
         text: Hashable | None = "text",
-        people: Iterable[Hashable] | pd.DataFrame | None = None,
+        people: Any = None,
         most_active: int | None = None,
         stop_words: str | Iterable[str] | None = "auto",
         min_texts: int = 1,
@@ -69,7 +70,7 @@ class Messages:
         if most_active is not None:
             require_count("most_active", most_active, least=2)
         self._columns: Columns = source._columns if isinstance(source, Messages) else Columns(sender, recipients, text)
-        table = None if people is None else node_table(people, "`people`")
+        table = None if people is None else node_table(indexed_nodes(people)[0], "`people`")
         texts = self._read(source, None if table is None else table.index)
         if table is not None:
             self._move_people(*joined(self.attributes, table, "`people`"))

@@ -1,6 +1,7 @@
 """The network container."""
 
 import copy
+import os
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,9 +14,11 @@ from scipy.sparse.csgraph import connected_components
 
 from bayesembed.data import typed_json
 from bayesembed.data.errors import DataError
+from bayesembed.data.foreign import as_pandas
 from bayesembed.data.frames import decode_columns, encode_columns
 from bayesembed.data.ids import as_index, decode_ids, encode_ids, lookalike_notes
-from bayesembed.data.modes import ATTRIBUTE, in_two_modes, read_nodes
+from bayesembed.data.modes import ATTRIBUTE, in_two_modes
+from bayesembed.data.network_files import pairs_table, read_with_nodes
 from bayesembed.data.pair_attributes import (
     matrix_as_rows,
     pair_attributes_in,
@@ -24,7 +27,7 @@ from bayesembed.data.pair_attributes import (
 )
 from bayesembed.data.roles import Roles, within_a_mode
 from bayesembed.data.rows import Layout, Rows
-from bayesembed.data.sources import DEFAULT_WEIGHT, read_missing, read_rows, refuse_named_weight
+from bayesembed.data.sources import DEFAULT_WEIGHT, read_missing, refuse_named_weight
 from bayesembed.data.ties import Ties, settle, tidy
 from bayesembed.data.wording import counted
 
@@ -41,8 +44,9 @@ class Network:
     ----------
     source
         A networkx graph, an edge table (a DataFrame, or a list of 2- or 3-tuples), a dense or sparse matrix,
-        or another Network. A table's ends are `source` and `target`, or else its first two columns. A DataFrame
-        whose index equals its columns is a matrix.
+        another Network, or the path of a table or of a GraphML, GML, GEXF, Pajek or Matrix Market file. A table's
+        ends are `source` and `target`, or else its first two columns. A DataFrame whose index equals its columns is
+        a matrix.
     directed
         None follows a graph's type or a matrix's symmetry. A table is directed if it lists some pairs both ways,
         unless it mirrors every pair with equal weights. False adds the two directions of each pair, unless the whole
@@ -53,15 +57,19 @@ class Network:
     nodes
         Every id, in order, or a table of attributes indexed by id. It adds isolates, and names a bare matrix's rows.
         A bipartite network also takes `{"source": ..., "target": ...}`, with ids or a table for either mode or both.
+        A table may be a file, whose column of ids is the one that holds the source's.
     missing
-        A two-column table, or a list, of unobserved pairs. Whatever the source stores there is discarded.
+        A two-column table, its file, or a list of unobserved pairs. Whatever the source stores there is discarded.
     bipartite
         Whether there are two modes, with ties only between them: a table's two ends, a matrix's rows and columns, or
         the values of a graph's node attribute `bipartite`. If the modes share an id, every node is labelled
-        `("source", id)` or `("target", id)`. A bipartite Network given as the source stays bipartite.
+        `("source", id)` or `("target", id)`. A bipartite Network given as the source stays bipartite, and so does a
+        file that states two modes.
     pair_attributes
         Covariates of pairs, by name. Each is anything that `source` may be, and is matched to the nodes by id, or by
         order if it is a matrix without labels. Pairs that it does not list have 0.
+    part
+        The name of a sheet in a workbook, or of a network in a Pajek project, where the file has several.
     """
 
     nodes: pd.Index
@@ -86,10 +94,11 @@ class Network:
         *,
         directed: bool | None = None,
         weight: Hashable | None = DEFAULT_WEIGHT,
-        nodes: Iterable[Hashable] | pd.DataFrame | Mapping[str, Any] | None = None,
-        missing: Iterable[tuple[Hashable, Hashable]] | pd.DataFrame | None = None,
+        nodes: Iterable[Hashable] | pd.DataFrame | Mapping[str, Any] | os.PathLike | None = None,
+        missing: Iterable[tuple[Hashable, Hashable]] | pd.DataFrame | str | os.PathLike | None = None,
         bipartite: bool = False,
         pair_attributes: Mapping[str, Any] | None = None,
+        part: str | None = None,
     ) -> None:
         if not isinstance(directed, bool | np.bool_ | None):
             raise DataError(f"`directed` must be True, False or None, not {directed!r}.")
@@ -97,13 +106,20 @@ class Network:
             raise DataError(f"`weight` must name a column or be None, not be of type {type(weight).__name__}.")
         if not isinstance(bipartite, bool | np.bool_):
             raise DataError(f"`bipartite` must be True or False, not {bipartite!r}.")
+        if part is not None and not isinstance(source, str | os.PathLike):
+            raise DataError("`part` names a sheet or a network in a file, but the source is no path. Leave it out.")
+        source = as_pandas(source)
         bipartite = bipartite or (isinstance(source, Network) and source.bipartite)
+        rows, given = read_with_nodes(
+            source._as_rows(weight) if isinstance(source, Network) else source, weight, nodes, bipartite, part
+        )
+        bipartite = bipartite or bool(rows.n_sources)
         if bipartite and directed:
             raise DataError("A bipartite network has no direction beyond its two modes. Leave out directed=True.")
-        given = read_nodes(nodes, bipartite)
-        rows = source._as_rows(weight) if isinstance(source, Network) else read_rows(source, weight, given, bipartite)
         if bipartite:
             rows, directed = in_two_modes(rows, given), False
+        elif isinstance(given, dict):
+            raise DataError("`nodes` is given mode by mode, but the network has one mode. Pass bipartite=True.")
         elif given is not None:
             rows = rows.over(given)
         if len(rows.attributes) < 2:
@@ -112,7 +128,8 @@ class Network:
                 "Check that the source is not empty, and name nodes without ties in `nodes`."
             )
         self._set_nodes(rows.attributes, rows.n_sources or 0)
-        self._set_ties(settle(rows, read_missing(missing, self._roles), directed=directed, binary=weight is None))
+        unobserved = read_missing(pairs_table(missing, self._roles), self._roles)
+        self._set_ties(settle(rows, unobserved, directed=directed, binary=weight is None))
         self._set_pair_attributes(source, {} if pair_attributes is None else pair_attributes)
         modes = (self.sources, self.targets) if bipartite else (self.nodes,)
         alike = tuple(note for ids in modes for note in lookalike_notes(ids, "nodes"))
@@ -278,7 +295,7 @@ class Network:
         sources = {name: matrix_as_rows(matrix, source._roles, source.directed) for name, matrix in inherited.items()}
         self.pair_attributes = {}
         for name, values in {**sources, **given}.items():
-            values = values._as_rows(DEFAULT_WEIGHT) if isinstance(values, Network) else values
+            values = values._as_rows(DEFAULT_WEIGHT) if isinstance(values, Network) else as_pandas(values)
             self.pair_attributes[name], notes = read_pair_attribute(name, values, self._roles, self.directed)
             self.notes += tuple(notes)
 

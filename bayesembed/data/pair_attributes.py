@@ -9,9 +9,11 @@ from scipy import sparse
 
 from bayesembed.data import typed_json
 from bayesembed.data.errors import DataError
+from bayesembed.data.modes import GivenNodes
+from bayesembed.data.network_files import read_source
 from bayesembed.data.roles import Roles, across_modes, plain_ids, within_a_mode
 from bayesembed.data.rows import Rows
-from bayesembed.data.sources import DEFAULT_WEIGHT, is_bare_matrix, read_rows
+from bayesembed.data.sources import DEFAULT_WEIGHT, is_bare_matrix
 from bayesembed.data.tables import find_name
 from bayesembed.data.ties import MIRROR_TOLERANCE
 from bayesembed.data.wording import counted, listed
@@ -24,7 +26,7 @@ def read_pair_attribute(name: str, source: Any, roles: Roles, directed: bool) ->
     """Give a matrix over node positions, and notes. `source` may already be rows."""
     notes: list[str] = []
     try:
-        rows, repeats_add = (source, True) if isinstance(source, Rows) else _read(name, source, roles, notes)
+        rows, repeats_add = _read(name, source, roles, notes)
         matrix = _lay_out(_located(rows, roles, notes), roles, directed, repeats_add, notes)
     except DataError as error:
         raise DataError(f"In the pair attribute {name!r}: {error}") from None
@@ -69,8 +71,12 @@ def _read(name: str, source: Any, roles: Roles, notes: list[str]) -> tuple[Rows,
         two_modes = shape != (n, n)
         notes.append(f"Read the matrix in the order of the nodes: {listed(roles.nodes.tolist(), 3)}.")
 
+    nodes: GivenNodes = pd.DataFrame(index=roles.nodes)
+    if two_modes:
+        nodes = {"source": pd.DataFrame(index=roles.sources), "target": pd.DataFrame(index=roles.targets)}
+
     def read(column: Hashable) -> Rows:
-        return read_rows(source, column, pd.DataFrame(index=roles.nodes), two_modes)
+        return read_source(source, column, nodes, two_modes)
 
     rows = read(DEFAULT_WEIGHT)
     column = _value_column(name, rows)

@@ -25,6 +25,7 @@ class Rows:
     notes: tuple[str, ...] = ()
     quote: Callable[[int], str] = lambda row: "it is infinite"  # says what a row's weight was, for errors
     n_sources: int | None = None  # how many of the nodes make up the first of two modes, once that is known
+    said_directed: bool | None = None  # by a table's file
     columns: dict[Hashable, bool] = field(default_factory=dict)  # what each row also holds, and if that is numeric
 
     def name_pair(self, ends: np.ndarray) -> str:

@@ -1,29 +1,47 @@
-"""Read a table from a delimited file or a workbook, as people save them."""
+"""Read a table from a delimited file, a workbook or Parquet, as people save them. Every table is read through here."""
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
+from zipfile import ZipFile
 
 import pandas as pd
 
+from bayesembed.data import limits
 from bayesembed.data.errors import DataError
-from bayesembed.data.files import opened, read_lines
-from bayesembed.data.tables import is_blank, plain_name
+from bayesembed.data.files import opened, read_text, suffix_of
+from bayesembed.data.tables import blanks, is_blank, plain_name
 from bayesembed.data.wording import listed
 
-_UNSUPPORTED = (".xls", ".ods")
-WORKBOOKS = (".xlsx", ".xlsm", *_UNSUPPORTED)
-PARQUET = (".parquet", ".pq")
+_UNSUPPORTED = (".xls", ".xlsb", ".ods")
+_WORKBOOKS = (".xlsx", ".xlsm", *_UNSUPPORTED)
+_PARQUET = (".parquet", ".pq")
 TOP = 100  # the header is among this many first rows
+MARKS = "\t;|,"  # the later ones are likelier to occur inside cells
+_LONGEST_NAME = 3  # words. A longer first cell is a text, and the file has no header.
 _LONGEST_CELL = 2**31 - 1
 _LONGEST_GUESSED = 100_000  # characters of a line, which is within the csv module's own limit
-_MARKS = ",\t;|"
 
 _reader = partial(csv.reader, skipinitialspace=True)
+
+
+def is_parquet(path: Path) -> bool:
+    return suffix_of(path) in _PARQUET
+
+
+def is_workbook(path: Path) -> bool:
+    return suffix_of(path) in _WORKBOOKS
+
+
+def is_table(path: Path) -> bool:
+    """Whether a file's name says that it is a table, as opposed to lines of text."""
+    return suffix_of(path) in (".csv", ".tsv", *_WORKBOOKS, *_PARQUET)
 
 
 def read_sheet(path: Path, names: Iterable[Hashable]) -> pd.DataFrame:
@@ -32,84 +50,118 @@ def read_sheet(path: Path, names: Iterable[Hashable]) -> pd.DataFrame:
     Cells stay text, so the ids "007" and "NA" survive.
     """
     wanted = set(map(plain_name, names))
-    start, rows = (_workbook_rows if path.suffix.lower() in WORKBOOKS else _delimited_rows)(path, wanted)
-    if not rows:
-        return pd.DataFrame()
-    header, width = rows[0], len(rows[0])
-    for number, row in enumerate(rows, start + 1):
-        if len(row) != width:
-            row[:] = fitted(row, width, number)
-    table = pd.DataFrame(rows, index=range(start + 1, start + 1 + len(rows)), columns=header, dtype=object)
-    return table[[row != header for row in rows]]  # files joined end to end repeat the header
+    header, cells = (_workbook_cells if is_workbook(path) else _delimited_cells)(path, wanted)
+    return under(header, cells.iloc[1:]) if header else pd.DataFrame()
 
 
-def read_long_sheet(path: Path, names: Iterable[Hashable]) -> pd.DataFrame:
-    """Read as `read_sheet` does, but many times faster where a delimited file is regular and its cells repeat."""
-    names = list(names)
-    table = None if path.suffix.lower() in WORKBOOKS else _regular_table(path, set(map(plain_name, names)))
-    return read_sheet(path, names) if table is None else table
+def under(header: list[str], cells: pd.DataFrame) -> pd.DataFrame:
+    """Name the columns of some cells."""
+    width = len(header)
+    for _, extra in cells.iloc[:, width:].items():
+        for number in extra.index[~blanks(extra)][:1]:
+            raise DataError(f"Row {number} has more cells than the header. Quote cells that hold the separator.")
+    cells = cells.iloc[:, :width]
+    # Files joined end to end repeat the header, and its byte-order mark.
+    suspects = cells[cells.iloc[:, 0].isin([header[0], "\ufeff" + header[0]])]
+    again = suspects.index[suspects.iloc[:, 1:].eq(header[1 : cells.shape[1]]).all(axis=1)]
+    return (cells.drop(again) if len(again) else cells).set_axis(header[: cells.shape[1]], axis=1)
 
 
 def guess_header(path: Path) -> list[str]:
     """The names in the first row that is as wide as most, for a table whose names are not known."""
-    if path.suffix.lower() in WORKBOOKS:
-        layouts = [cells[:TOP].to_numpy().tolist() for cells in read_book(path).values()]
+    if is_workbook(path):
+        layouts = [top_rows(cells) for cells in read_book(path).values()]
     else:
-        top = [line[:_LONGEST_GUESSED] for line in read_lines(path)[:TOP]]
-        layouts = [_line_by_line(top, mark) for mark in _MARKS]
+        top = top_lines(read_text(path))
+        layouts = [line_by_line(top, mark) for mark in MARKS]
     guesses: list[tuple[int, list[str]]] = [(0, [])]
     for rows in layouts:
         filled = [{at: cell for at, cell in enumerate(row) if not is_blank(cell)} for row in rows]
         filled = [cells for cells in filled if len(cells) > 1]
         for last, count in Counter(map(max, filled)).most_common(1):
             guesses.append((count, next([*cells.values()] for cells in filled if max(cells) >= last)))
-    return max(guesses, key=lambda guess: guess[0])[1]
+    header = max(guesses, key=lambda guess: guess[0])[1]
+    return header if all(len(name.split()) <= _LONGEST_NAME for name in header) else []
+
+
+def guess_mark(lines: Sequence[str]) -> str:
+    """The first separator that most of these lines have. Commas and spaces also occur inside cells."""
+    lines = [re.sub(r'"[^"]*"', "0", line).strip(" \n") for line in lines]
+    if lines and all(re.fullmatch(r"([-\d.]+ +)+-?\d+(,\d+)?", line) for line in lines[len(lines) // 2 :]):
+        return " "  # any commas are decimal marks
+    return next((mark for mark in MARKS + " " if 2 * sum(mark in line for line in lines) > len(lines)), "\t")
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
     with opened(path) as file:
+        from pyarrow.parquet import read_metadata
+
+        about = read_metadata(file)
+        limits.TABLE_CELLS.check(about.num_rows * about.num_columns, f"{path.name!r} has")
         return pd.read_parquet(file)
 
 
 def read_book(path: Path) -> dict[str, pd.DataFrame]:
     """Each sheet's cells, as text."""
-    if path.suffix.lower() in _UNSUPPORTED:
+    if suffix_of(path) in _UNSUPPORTED:
         raise DataError(f"Cannot read a workbook in the format of {path.name!r}. Save it as .xlsx or CSV.")
-    with opened(path) as file:
-        return pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False)
+    with opened(path, KeyError, ParseError) as file:
+        limits.MARKUP_BYTES.check(sum(part.file_size for part in ZipFile(file).infolist()), f"{path.name!r} has")
+        book = pd.read_excel(file, sheet_name=None, header=None, dtype=str, na_filter=False, engine="openpyxl")
+    # Excel spells a carriage return this way, and pandas gives NaN for a formula's error.
+    book = {name: cells.fillna("#N/A").replace("_x000D_", "", regex=True) for name, cells in book.items()}
+    return {name: cells.astype(object).set_axis(cells.index + 1) for name, cells in book.items()}
 
 
-def fitted(row: list[str], width: int, number: int) -> list[str]:
-    """The row with blank cells added or removed at its end."""
-    if not all(map(is_blank, row[width:])):
-        raise DataError(f"Row {number} has more cells than the header. Quote cells that hold the separator.")
-    return row[:width] + [""] * (width - len(row))
+def split_text(text: str, mark: str, start: int = 0) -> pd.DataFrame:
+    """The cells from the line `start` on, with short rows padded. The mark " " stands for any run of blanks."""
+    text = text.split("\n", start)[-1]
+    n_lines = text.count("\n") + (not text.endswith("\n"))
+    width = max(map(len, line_by_line(top_lines(text), mark)), default=0)
+    cells = None
+    if width and "\0" not in text:
+        options = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+        with suppress(pd.errors.ParserError):
+            data, separator = io.BytesIO(text.encode()), r"\s+" if mark == " " else mark
+            cells = pd.read_csv(data, sep=separator, header=None, names=range(width), **options)
+    # pandas is many times faster, but it stops at a long row, and lets a stray quotation mark swallow others.
+    if cells is None or len(cells) != n_lines or not isinstance(cells.index, pd.RangeIndex):
+        cells = pd.DataFrame(split_rows(io.StringIO(text).readlines(), start, mark), dtype=object)
+        cells = cells.where(cells.notna(), "")
+    return cells.set_axis(range(start + 1, start + 1 + len(cells)))
 
 
-def _regular_table(path: Path, wanted: set[str]) -> pd.DataFrame | None:
-    with opened(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig") as lines:
-        try:
-            mark, _, start = _layout(list(islice(lines, TOP)), wanted)
-            lines.seek(0)
-            header = _line_by_line(list(islice(lines, start + 1))[-1:], mark)
-            options = {"na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
-            table = pd.read_csv(lines, sep=mark, header=None, dtype=object, **options)
-        except (csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError):
-            return None
-    if len(header[0]) != table.shape[1] or wanted.isdisjoint(map(plain_name, header[0])):
-        return None
-    table = pd.DataFrame({at: pd.Categorical.from_codes(*pd.factorize(column)) for at, column in table.items()})
-    cells = [column.cat.categories for _, column in table.items()]
-    if any(values.str.contains("\n").any() for values in cells) or all(map(pd.Index.__contains__, cells, header[0])):
-        return None  # a stray quotation mark may have swallowed rows, or the header is repeated
-    return table.set_axis(header[0], axis=1).set_axis(range(start + 2, start + 2 + len(table)))
+def split_rows(lines: list[str], start: int, mark: str) -> list[list[str]]:
+    """Split lines, of which the first is the file's line `start`."""
+    rows: list[list[str]] = []
+    limit = csv.field_size_limit(_LONGEST_CELL)
+    try:
+        # Unless strict, the reader lets one stray quotation mark swallow the rows below it.
+        rows.extend(_reader(_evenly_spaced(lines, mark), delimiter=mark, strict=True))
+    except csv.Error:
+        number = start + len(rows) + 1
+        rows = line_by_line(lines, mark)
+        if len({len(row) for row in rows if row}) > 1:
+            raise DataError(f"Row {number} has a stray quotation mark. Close it, or double it inside a cell.") from None
+    finally:
+        csv.field_size_limit(limit)
+    return rows
 
 
-def _layout(top: list[str], wanted: set[str]) -> tuple[str, int, int]:
-    """Give the separator under which a line holds the most wanted names, how many it holds, and where it is."""
-    headers = {mark: _header(_line_by_line(top, mark), wanted) for mark in _MARKS}
-    mark = max(headers, key=lambda mark: headers[mark][0])
-    return mark, *headers[mark]
+def line_by_line(lines: list[str], mark: str) -> list[list[str]]:
+    return [next(_reader([line], delimiter=mark)) for line in _evenly_spaced(lines, mark)]
+
+
+def top_lines(text: str) -> list[str]:
+    return [line[:_LONGEST_GUESSED] for line in text.split("\n", TOP)[:TOP]]
+
+
+def top_rows(cells: pd.DataFrame) -> list[list[str]]:
+    return cells.head(TOP).to_numpy().tolist()
+
+
+def _evenly_spaced(lines: list[str], mark: str) -> list[str]:
+    return [line.replace("\t", " ").strip() for line in lines] if mark == " " else lines
 
 
 def _header(rows: Sequence[list[str]], wanted: set[str]) -> tuple[int, int]:
@@ -118,41 +170,25 @@ def _header(rows: Sequence[list[str]], wanted: set[str]) -> tuple[int, int]:
     return max(counts), counts.index(max(counts))
 
 
-def _workbook_rows(path: Path, wanted: set[str]) -> tuple[int, list[list[str]]]:
+def _workbook_cells(path: Path, wanted: set[str]) -> tuple[list[str], pd.DataFrame]:
     book = read_book(path)
-    headers = {name: _header(cells[:TOP].to_numpy().tolist(), wanted) for name, cells in book.items()}
+    headers = {name: _header(top_rows(cells), wanted) for name, cells in book.items()}
     found, start = max(headers.values())
     if not found:
-        return 0, []
+        return [], pd.DataFrame()
     name, *others = (name for name, (count, _) in headers.items() if count == found)
     if others:
         raise DataError(f"The sheets {listed([name, *others])} all have such columns. Join or choose them with pandas.")
-    # Excel spells a carriage return this way.
-    return start, book[name][start:].replace("_x000D_", "", regex=True).to_numpy().tolist()
+    return book[name].iloc[start].tolist(), book[name].iloc[start:]
 
 
-def _delimited_rows(path: Path, wanted: set[str]) -> tuple[int, list[list[str]]]:
-    lines = read_lines(path)
-    limit = csv.field_size_limit(_LONGEST_CELL)
-    try:
-        mark, found, start = _layout(lines[:TOP], wanted)
-        return start, split_rows(lines, start, mark) if found else []
-    finally:
-        csv.field_size_limit(limit)
-
-
-def split_rows(lines: list[str], start: int, mark: str) -> list[list[str]]:
-    rows: list[list[str]] = []
-    try:
-        # Unless strict, the reader lets one stray quotation mark swallow the rows below it.
-        rows.extend(_reader(lines[start:], delimiter=mark, strict=True))
-    except csv.Error:
-        number = start + len(rows) + 1
-        rows = _line_by_line(lines[start:], mark)
-        if any(len(row) not in (0, len(rows[0])) for row in rows):
-            raise DataError(f"Row {number} has a stray quotation mark. Close it, or double it inside a cell.") from None
-    return rows
-
-
-def _line_by_line(lines: list[str], mark: str) -> list[list[str]]:
-    return [next(_reader([line], delimiter=mark)) for line in lines]
+def _delimited_cells(path: Path, wanted: set[str]) -> tuple[list[str], pd.DataFrame]:
+    """Split at the separator under which a line holds the most wanted names."""
+    text = read_text(path)
+    top = top_lines(text)
+    headers = {mark: _header(line_by_line(top, mark), wanted) for mark in MARKS}
+    mark = max(headers, key=lambda mark: headers[mark][0])
+    found, start = headers[mark]
+    if not found:
+        return [], pd.DataFrame()
+    return line_by_line(top, mark)[start], split_text(text, mark, start)

@@ -10,14 +10,15 @@ import pandas as pd
 
 from bayesembed.data.bags import is_matrix
 from bayesembed.data.errors import DataError
-from bayesembed.data.files import existing
-from bayesembed.data.sheets import PARQUET, guess_header, read_parquet, read_sheet
-from bayesembed.data.tables import as_frame, blanks, find_name, holds_numbers
+from bayesembed.data.files import existing, suffix_of
+from bayesembed.data.foreign import as_pandas
+from bayesembed.data.graph_files import read_matrix_market
+from bayesembed.data.sheets import guess_header, is_parquet, read_parquet, read_sheet
+from bayesembed.data.tables import as_frame, blanks, find_name, holds_texts
 from bayesembed.data.texts import text_series
 from bayesembed.data.wording import listed
 
 SIDES = ("source", "target")
-_LONGEST_NAME = 3  # words. A longer first cell is a text, and the file has no header.
 _WANTED = "a table or a file with two text columns, or two count matrices"
 
 
@@ -48,6 +49,7 @@ def read_sides(source: Any, target: Any, columns: Sequence[Hashable] | None) -> 
 
 
 def _side_by_side(source: Any, target: Any) -> Sides:
+    source, target = _loaded(source), _loaded(target)
     sides = [side if is_matrix(side) else text_series(side) for side in (source, target)]
     if (sizes := [side.shape[0] for side in sides])[0] != sizes[1]:
         raise DataError(f"There are {sizes[0]:,} sources and {sizes[1]:,} targets. Give one of each for every pair.")
@@ -57,13 +59,18 @@ def _side_by_side(source: Any, target: Any) -> Sides:
     return Sides(sides[0], sides[1], labels[0] if labels else pd.RangeIndex(sizes[0]))
 
 
+def _loaded(side: Any) -> Any:
+    if isinstance(side, str | os.PathLike) and suffix_of(Path(side)) == ".mtx":
+        return read_matrix_market(existing(side, f"Give {_WANTED}."))
+    return as_pandas(side)
+
+
 def _read_file(path: Path, columns: Sequence[Hashable] | None) -> pd.DataFrame:
-    if path.suffix.lower() in PARQUET:
+    if is_parquet(path):
         return read_parquet(path)
     table = read_sheet(path, names := columns or SIDES)
     if any(find_name(name, table.columns) is None for name in names):
-        header = guess_header(path)
-        if not header or any(len(name.split()) > _LONGEST_NAME for name in header):
+        if not (header := guess_header(path)):
             raise DataError(f"{path.name!r} has no row of column names. Add one, such as 'source,target'.")
         table = read_sheet(path, header)
     return table.reset_index(drop=True)
@@ -75,7 +82,7 @@ def _text_columns(table: pd.DataFrame, columns: Sequence[Hashable] | None) -> tu
         return found
     if columns is not None:
         raise DataError(f"The table has no column {columns[found.index(None)]!r} among [{listed(table.columns, 20)}].")
-    texts = tuple(name for name, column in table.items() if _holds_texts(column))
+    texts = tuple(name for name, column in table.items() if holds_texts(column))
     if len(texts) != 2 or texts[0] == texts[1]:
         raise DataError(
             f"Pairs need two text columns, and among [{listed(table.columns, 20)}] those are [{listed(texts, 20)}]. "
@@ -83,8 +90,3 @@ def _text_columns(table: pd.DataFrame, columns: Sequence[Hashable] | None) -> tu
         )
     is_reversed = texts[0] == found[1] or texts[1] == found[0]
     return tuple(find_name(name, table.columns) for name in (texts[::-1] if is_reversed else texts))
-
-
-def _holds_texts(column: pd.Series) -> bool:
-    filled = column[~blanks(column)]
-    return column.dtype.kind in "OU" and len(filled) > 0 and not holds_numbers(filled)

@@ -1,8 +1,8 @@
 """Turn a graph, an edge table or a matrix into rows."""
 
-import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesembed.data import limits
 from bayesembed.data.errors import DataError
 from bayesembed.data.ids import as_index, as_list, locate
 from bayesembed.data.modes import ATTRIBUTE, GivenNodes, name_sides
@@ -37,11 +38,6 @@ _LOST_IDS = (
 
 def read_rows(source: Any, weight: Hashable | None, nodes: GivenNodes, bipartite: bool) -> Rows:
     """Read any supported source. `nodes` is used only to name the rows of a matrix that has no labels."""
-    if isinstance(source, str | bytes | os.PathLike):
-        raise DataError(
-            f"{source!r} looks like a path. Read the file first, with pandas (pd.read_csv) or networkx "
-            "(nx.read_graphml, nx.read_edgelist), and pass the result."
-        )
     if isinstance(source, nx.Graph):
         return _read_graph(source, weight, bipartite)
     if isinstance(source, nx.reportviews.OutEdgeView):  # bare, it hides the weights, and a multigraph's lists keys
@@ -50,11 +46,11 @@ def read_rows(source: Any, weight: Hashable | None, nodes: GivenNodes, bipartite
         return _read_two_mode_frame(source, weight) if bipartite else _read_frame(source, weight)
     if is_bare_matrix(source):
         return _read_matrix(source, weight, nodes, bipartite)
-    if isinstance(source, Iterable) and not isinstance(source, dict):
+    if isinstance(source, Iterable) and not isinstance(source, dict | bytes):
         return _read_list(as_list(source), weight, nodes, bipartite)
     raise DataError(
         f"Cannot read a network from {type(source).__name__}. "
-        "Give a networkx graph, a DataFrame of edges, a list of (source, target) tuples or a matrix."
+        "Give a networkx graph, a DataFrame of edges, a list of (source, target) tuples, a matrix or a path."
     )
 
 
@@ -208,13 +204,14 @@ def _is_matrix_without_index(frame: pd.DataFrame) -> bool:
 
 
 def _read_table(table: pd.DataFrame, weight: Hashable | None, bipartite: bool = False) -> Rows:
+    limits.TIES.check(len(table), "The edge table has")
     name = _weight_name(weight, table.columns, "column")
     ends = end_columns(table, name)
     if name in ends:
         raise DataError(f"The column {name!r} holds an end of each edge, so it cannot be the weight too.")
     kept = without_empty_rows(table, ends, "the edge table")
     try:
-        nodes, pairs, n_sources = _number_nodes(_interleave(kept, ends), bipartite)
+        nodes, pairs, n_sources = _number_nodes(kept[ends[0]], kept[ends[1]], bipartite)
     except TypeError as error:
         raise DataError(
             f"The ids in columns {listed(ends)} must be hashable ({error}). Give each pair a row, as `explode` does."
@@ -232,28 +229,26 @@ def _read_table(table: pd.DataFrame, weight: Hashable | None, bipartite: bool = 
         return f"row {listed(cell.index.tolist())} of column {name!r} holds {listed(cell.tolist())}"
 
     weights = np.ones(len(kept)) if name is None else as_numbers(kept[name])
-    return Rows(pd.DataFrame(index=nodes), pairs, weights, "table", notes, quote, n_sources, columns)
+    return Rows(pd.DataFrame(index=nodes), pairs, weights, "table", notes, quote, n_sources, columns=columns)
 
 
-def _number_nodes(ids: list[Hashable], bipartite: bool) -> tuple[pd.Index, np.ndarray, int | None]:
+def _number_nodes(first: pd.Series, second: pd.Series, bipartite: bool) -> tuple[pd.Index, np.ndarray, int | None]:
     """Give the nodes in order of first appearance, each row's positions, and the size of the first mode."""
-
-    def number(ids: list[Hashable]) -> tuple[pd.Index, np.ndarray]:
-        positions = {node: position for position, node in enumerate(dict.fromkeys(ids))}
-        return as_index(positions), locate(ids, positions, "is not a node")
-
     if not bipartite:
-        nodes, ends = number(ids)
-        return nodes, ends.reshape(-1, 2), None
-    (sources, first), (targets, second) = number(ids[0::2]), number(ids[1::2])
-    return label_nodes(sources, targets), np.column_stack([first, second + len(sources)]), len(sources)
+        nodes, ends = _number(first, second)
+        return nodes, ends, None
+    (sources, rows), (targets, columns) = _number(first), _number(second)
+    return label_nodes(sources, targets), np.hstack([rows, columns + len(sources)]), len(sources)
 
 
-def _interleave(table: pd.DataFrame, ends: list[Hashable]) -> list[Hashable]:
-    """List the ids row by row, each source before its target, with no conversion to a common type."""
-    ids: list[Hashable] = [None] * (2 * len(table))
-    ids[0::2], ids[1::2] = table[ends[0]].tolist(), table[ends[1]].tolist()
-    return ids
+def _number(*columns: pd.Series) -> tuple[pd.Index, np.ndarray]:
+    """Number ids row by row, with no conversion to a common type."""
+    if all(column.dtype.kind == "i" for column in columns):
+        codes, ids = pd.factorize(np.column_stack([column.to_numpy(np.int64) for column in columns]).ravel())
+        return as_index(ids), codes.reshape(-1, len(columns))
+    cells = list(chain.from_iterable(zip(*(column.tolist() for column in columns), strict=True)))
+    positions = {node: position for position, node in enumerate(dict.fromkeys(cells))}
+    return as_index(positions), locate(cells, positions, "is not a node").reshape(-1, len(columns))
 
 
 def _weight_name(weight: Hashable | None, names: Iterable[Hashable], kind: str) -> Hashable | None:
@@ -285,6 +280,10 @@ def _read_labelled_matrix(frame: pd.DataFrame, weight: Hashable | None) -> Rows:
 
 def _read_matrix(matrix: Any, weight: Hashable | None, nodes: GivenNodes, bipartite: bool = False) -> Rows:
     refuse_named_weight(weight, "a matrix")
+    limits.NODES.check(max(matrix.shape), "The matrix has")
+    if not sparse.issparse(matrix):
+        limits.DENSE_CELLS.check(matrix.size, "The matrix has")
+    limits.TIES.check(matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix), "The matrix has")
     ids = name_sides(matrix.shape, nodes) if bipartite else _name_rows(matrix.shape, nodes)
     entries = sparse.coo_array(matrix if sparse.issparse(matrix) else _as_floats(matrix))
     if entries.dtype.kind == "c":

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayesembed.data import tables, typed_json
 from bayesembed.data.errors import DataError
 from bayesembed.data.files import existing
+from bayesembed.data.foreign import as_pandas
 from bayesembed.data.ids import as_index, decode_ids, encode_ids
 from bayesembed.data.number_files import Found, read_numbers
 from bayesembed.data.wording import counted, listed
@@ -136,7 +137,8 @@ def _read(source: Any) -> Found:
 
 
 def _as_labelled(source: Any) -> pd.DataFrame | None:
-    if hasattr(type(source), "to_pandas"):  # polars, Arrow and xarray
+    source = as_pandas(source)
+    if hasattr(type(source), "to_pandas"):  # xarray
         source = source.to_pandas()
     if isinstance(source, pd.Series):
         return source.to_frame()

@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 
 from bayesembed.data.errors import DataError
+from bayesembed.data.foreign import as_pandas
 from bayesembed.data.ids import as_list
+from bayesembed.data.limits import TABLE_CELLS
 from bayesembed.data.typed_json import as_python
 from bayesembed.data.wording import listed
 
 
 def as_frame(source: Any, wanted: str, dtype: type | None = None) -> pd.DataFrame:
     """Take a DataFrame, a dict of columns or a list of dicts. `wanted` tells the user what to give instead."""
+    source = as_pandas(source)
     if isinstance(source, dict) or (isinstance(source, list) and all(isinstance(row, dict) for row in source)):
         try:
             return pd.DataFrame(source, dtype=dtype)
@@ -36,6 +39,7 @@ def find_name(wanted: Hashable, names: Iterable[Hashable]) -> Hashable | None:
 
 def with_columns(table: pd.DataFrame, wanted: Sequence[str], remedy: str = "") -> pd.DataFrame:
     """The table with the wanted columns under their exact names."""
+    table = as_pandas(table)
     if not isinstance(table, pd.DataFrame):
         raise DataError(f"Give a DataFrame with the columns {list(wanted)}, not a {type(table).__name__}.")
     found = {name: find_name(name, table.columns) for name in wanted}
@@ -117,6 +121,7 @@ def as_numbers(column: pd.Series) -> np.ndarray:
 
 def as_matrix(source: Any, role: str, unit: str, remedy: str) -> np.ndarray:
     """Copy a DataFrame or an array, which has a row for each `unit`, into a matrix of floats. NaN marks a gap."""
+    source = as_pandas(source)
     if not isinstance(source, pd.DataFrame):
         try:
             array = np.ma.asarray(source) if np.ma.isMaskedArray(source) else np.asarray(source)
@@ -125,6 +130,7 @@ def as_matrix(source: Any, role: str, unit: str, remedy: str) -> np.ndarray:
         if array.ndim not in (1, 2):
             given = f"an array of shape {array.shape}" if array.ndim else f"one {type(source).__name__}"
             raise DataError(f"Give the {role} as a table or an array with a row for each {unit}, not as {given}.")
+        TABLE_CELLS.check(array.size, f"The array of the {role} has")
         if array.dtype.kind in "biuf":
             values = np.ma.filled(array.astype(float, order="C"), np.nan)
             if not np.isinf(values).any():
@@ -146,6 +152,11 @@ def holds_numbers(column: pd.Series) -> bool:
     """Say whether a column is mostly numbers, even if they were read as text. Its first values decide."""
     finite = np.isfinite(as_numbers(column.dropna().head(100)))
     return 2 * int(finite.sum()) > len(finite)
+
+
+def holds_texts(column: pd.Series) -> bool:
+    filled = column[~blanks(column)]
+    return column.dtype.kind in "OU" and len(filled) > 0 and not holds_numbers(filled)
 
 
 def _as_number(value: Any) -> float:

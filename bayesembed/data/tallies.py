@@ -15,7 +15,7 @@ import pandas as pd
 from bayesembed.data.errors import DataError
 from bayesembed.data.files import existing
 from bayesembed.data.ids import as_index
-from bayesembed.data.sheets import PARQUET, read_long_sheet, read_parquet
+from bayesembed.data.sheets import is_parquet, read_parquet, read_sheet
 from bayesembed.data.tables import as_frame, as_numbers, blanks, find_name
 from bayesembed.data.times import Where, read_times
 from bayesembed.data.wording import counted, listed
@@ -94,8 +94,8 @@ def _as_table(source: Any, names: list[Any]) -> tuple[pd.DataFrame, bool]:
     """Give the table, and whether its cells are all text that may stand for something else."""
     if isinstance(source, str | os.PathLike):
         path = existing(source, "Give a DataFrame, or the path of a CSV, TSV, Excel or Parquet file.")
-        if path.suffix.lower() not in PARQUET:
-            return read_long_sheet(path, [name for name in names if name is not None]), True
+        if not is_parquet(path):
+            return read_sheet(path, [name for name in names if name is not None]), True
         source = read_parquet(path)
     wanted = "a DataFrame with columns for the entity, feature, time and count, or the path of such a table"
     source = as_frame(source, wanted)

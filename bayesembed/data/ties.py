@@ -88,12 +88,15 @@ def _infer_direction(rows: Rows, keys: np.ndarray, weights: np.ndarray, notes: l
     n = len(rows.attributes)
     weights = np.where(np.isnan(weights), 0.0, weights)
     lopsided = keys[~_is_mirrored(keys, weights, n)]
-    if not len(lopsided):
+    if not len(lopsided):  # SNAP calls such a list directed, even of co-authors
         return False
     if rows.layout == "matrix":
         example = rows.name_pair(_pairs(lopsided, n)[0])
         notes.append(f"Read as directed, because the matrix is not symmetric: see {example}.")
         return True
+    if rows.said_directed is not None:
+        notes.append(f"Read as {'directed' if rows.said_directed else 'undirected'}, as the file says.")
+        return rows.said_directed
     two_way = keys[(weights != 0) & _among(_reverse(keys, n), keys)]
     if not len(two_way):
         notes.append("Read as undirected, because no tie is listed both ways. If order matters, pass directed=True.")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bayesembed.data import tables, time_steps, typed_json
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.ids import as_index, decode_ids, encode_ids
+from bayesembed.data.series_files import indexed_by_time
 from bayesembed.data.wording import counted, listed
 
 Floats = NDArray[np.float64]
@@ -22,7 +23,8 @@ class TimeSeries:
     """One or more series, observed at the same times. NaN marks what is missing.
 
     Args:
-        source: an array with a row for each step, or a pandas Series or DataFrame indexed by time.
+        source: an array with a row for each step, a pandas Series or DataFrame indexed by time, a polars frame,
+            or the path of a table.
         time: the column that holds the times, if the index does not.
         controls: known inputs: the names of columns, or an array with a row for each of the source's.
         step: the time from one step to the next, such as 0.5 or "MS". By default the times show it.
@@ -32,8 +34,11 @@ class TimeSeries:
     names: pd.Index
     values: Floats
     controls: Floats
+    notes: tuple[str, ...]
+    """What was skipped or inferred in a file."""
 
     def __init__(self, source: Any, *, time: Hashable = None, controls: Any = None, step: Any = None) -> None:
+        source, time, self.notes = indexed_by_time(source, time)
         self.has_index = isinstance(source, pd.Series | pd.DataFrame)
         names = [controls] if isinstance(controls, str) else controls
         by_name = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
@@ -72,7 +77,7 @@ class TimeSeries:
         return np.array(self.values, dtype)
 
     def __repr__(self) -> str:
-        return f"TimeSeries: {self.describe()}"
+        return "\n- ".join([f"TimeSeries: {self.describe()}", *self.notes])
 
     @property
     def table(self) -> pd.DataFrame:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection, Hashable, Iterable
 from typing import Any
+from unicodedata import normalize
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.tokens import fold
 from bayesembed.data.wording import listed
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")  # pandas writes 7.0 in a column with a gap
+_SAVED_BY_NUMPY = re.compile(r"\d\.\d{18}e\+\d\d")
 _NO_VALUE = re.compile(r"NA|#?N/A|n/a|NULL|null|None|NaN|nan|\\N|#[A-Z/0]+[!?]")
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d+")
 _GROUPED = re.compile(r"\d{1,3}(?:[,.\s]\d{3})+")
@@ -19,8 +21,9 @@ def typed_ids(written: list[str], known: Collection[Any]) -> list[Any]:
     """Give for each written id the known one that reads the same. New ones are integers if all ids are."""
     by_text = {str(each).strip(): each for each in known}
     if _are_integers(written, known):
-        return [by_text.get(text, int(fold(text).removesuffix(".0"))) for text in written]
-    return [by_text.get(text, text) for text in written]
+        return [by_text.get(text, int(_digits(text).removesuffix(".0"))) for text in written]
+    composed = {normalize("NFC", text): each for text, each in by_text.items()}  # an accent has two encodings
+    return [by_text.get(text, composed.get(normalize("NFC", text), text)) for text in written]
 
 
 def doubtful_id_notes(written: list[str], column: Hashable) -> tuple[str, ...]:
@@ -33,7 +36,14 @@ def doubtful_id_notes(written: list[str], column: Hashable) -> tuple[str, ...]:
 
 
 def _are_integers(written: list[str], known: Collection[Any]) -> bool:
-    return not any(isinstance(each, str) for each in known) and all(_INTEGER.fullmatch(fold(text)) for text in written)
+    return not any(isinstance(each, str) for each in known) and all(map(_INTEGER.fullmatch, map(_digits, written)))
+
+
+def _digits(text: str) -> str:
+    """Undo full-width digits, and the long form in which numpy.savetxt writes every number."""
+    if _SAVED_BY_NUMPY.fullmatch(text):
+        return str(float(text))
+    return text if text.isascii() else fold(text)
 
 
 def settle_ids(written: list[str], known: Collection[Any]) -> tuple[dict[str, Any], tuple[str, ...]]:

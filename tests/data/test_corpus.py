@@ -185,7 +185,7 @@ def test_a_file_holds_one_text_a_line(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
-    [("texts.CSV", "id,text\n1,fox", "is a table"), ("Inbox", "From -\nFrom: ann@x.org\n\nfox", "mailbox")],
+    [("texts.CSV", "1,the red fox runs", "is a table"), ("Inbox", "From -\nFrom: ann@x.org\n\nfox", "mailbox")],
 )
 def test_tables_and_mail_are_not_read_as_lines(name, content, message, tmp_path):
     (tmp_path / name).write_text(content)
@@ -206,7 +206,7 @@ def test_a_corpus_survives_netcdf(texts, tmp_path):
     [
         ("a secret sentence " * 50, {}, "put a single text in a list"),
         ([], {}, "no texts"),
-        (pd.DataFrame({"text": ["secret"]}), {}, "Give the column"),
+        (pd.DataFrame({"en": ["secret"], "de": ["secret"]}), {}, "Give the column"),
         (["fox", b"secret"], {}, "row 1, of type bytes"),
         ([["fox"], [], ["secret", 3]], {}, "row 2 holds a token of type int"),
         ([[["secret"]]], {}, "row 0, of type list"),

@@ -283,8 +283,8 @@ def test_sparse_input_is_never_made_dense():
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        ("edges.csv", {}, "pd.read_csv"),
-        (Path("edges.csv"), {}, "pd.read_csv"),
+        ("edges.csv", {}, "no file"),
+        (Path("edges.csv"), {}, "no file"),
         (None, {}, "from NoneType"),
         ({"a": ["b"]}, {}, "from dict"),
         ([], {}, "at least 2 nodes"),

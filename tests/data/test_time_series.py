@@ -60,7 +60,7 @@ def test_times_and_controls_may_be_columns():
     ("source", "options", "message"),
     [
         ([], {}, "empty"),
-        ("y.csv", {}, "not as one str"),
+        ("y.csv", {}, "no file"),
         ([[1, 2], [3]], {}, "differ in length"),
         ([1, np.inf], {}, "inf in row 1"),
         (pd.DataFrame({"day": pd.date_range("2024", periods=2), "y": 1}), {}, "Column 'day'.*times the index"),
