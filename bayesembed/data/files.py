@@ -46,13 +46,14 @@ def suffix_of(path: Path) -> str:
 @contextmanager
 def explained(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """Turn a failure to read a file into DataError. `faults` are what its library raises besides the usual."""
+    faults += (ValueError, OSError, EOFError, BadZipFile, lzma.LZMAError, ZlibError)
     try:
         yield
     except DataError:
         raise
     except UnicodeError:
         raise DataError(f"{path.name!r} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
-    except (ValueError, OSError, EOFError, BadZipFile, lzma.LZMAError, ZlibError, *faults) as error:
+    except faults as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).strip().rstrip(".")
         raise DataError(f"Cannot read {path.name!r}: {cause}.") from None
     except ImportError as error:

@@ -42,7 +42,7 @@ class Listing:
         """Set aside what is above a row, which is the header or else the first of the data."""
         row = self.cells.iloc[at].tolist()
         titles = [" ".join(each).strip() for each in self.cells.iloc[:at].to_numpy().tolist()]
-        notes = (f"Skipped {counted(at, 'line')} above the table: {listed(titles, 3)}.",) if at else ()
+        notes = (f"Skipped {counted(at, 'line')} above the table: {listed(titles, 3)}.",) * bool(at)
         header = row[: extent(row)] if is_header else None
         cells = self.cells.iloc[at + is_header :]
         if is_header and len(cells) and _are_units(below := [cell.strip() for cell in cells.iloc[0]]):

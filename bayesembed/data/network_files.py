@@ -111,8 +111,8 @@ def format_of(path: Path) -> str:
 def _known_ids(nodes: GivenNodes) -> KnownIds:
     if isinstance(nodes, pd.DataFrame):
         return nodes.index.tolist(), nodes.index.tolist()
-    sources, targets = (nodes[role].index.tolist() if nodes and role in nodes else [] for role in ROLES)
-    return sources, targets
+    ids = {role: table.index.tolist() for role, table in (nodes or {}).items()}
+    return ids.get("source", []), ids.get("target", [])
 
 
 def _numbered_matrix(matrix: Any, weight: Hashable | None, nodes: GivenNodes, bipartite: bool) -> Rows:

@@ -283,7 +283,7 @@ def _read_matrix(matrix: Any, weight: Hashable | None, nodes: GivenNodes, bipart
     limits.NODES.check(max(matrix.shape), "The matrix has")
     if not sparse.issparse(matrix):
         limits.DENSE_CELLS.check(matrix.size, "The matrix has")
-    limits.TIES.check(matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix), "The matrix has")
+    limits.TIES.check(matrix.nnz if sparse.issparse(matrix) else int(np.count_nonzero(matrix)), "The matrix has")
     ids = name_sides(matrix.shape, nodes) if bipartite else _name_rows(matrix.shape, nodes)
     entries = sparse.coo_array(matrix if sparse.issparse(matrix) else _as_floats(matrix))
     if entries.dtype.kind == "c":
