@@ -5,10 +5,11 @@ interval holds both the doubt about the model's unknowns and the luck of which t
 """
 
 import copy
-import time
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from inspect import signature
+from time import process_time
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -96,6 +97,8 @@ def choose_centrality(by: str | GraphFunction, network: Network, weighted: bool,
             f"`by` can be {', '.join(map(repr, effects + known))}, the name of another networkx centrality, "
             f"or a function of a networkx graph, not {by!r}."
         )
+    if name not in known and not _takes_a_graph_alone(getattr(nx, f"{name}_centrality")):
+        raise ValueError(f"networkx's {by!r} needs more than a graph. Pass a function that gives it the rest.")
     if name in ("in_degree", "out_degree") and not network.directed:
         raise ValueError(f"This network has no direction, so its nodes have no {by!r}. Use `by='degree'`.")
     if not weighted and network.weighted and network.n_ties == network.n_observed:
@@ -124,6 +127,11 @@ def choose_centrality(by: str | GraphFunction, network: Network, weighted: bool,
     return Centrality(label, on_graph, follows_paths=True)
 
 
+def _takes_a_graph_alone(function: Callable[..., Any]) -> bool:
+    others = list(signature(function).parameters.values())[1:]
+    return all(other.default is not other.empty or other.kind is other.VAR_KEYWORD for other in others)
+
+
 def _members(network: Network, mode: str | None) -> tuple[pd.Index, slice]:
     """The ids and positions of the nodes that compete."""
     if not network.bipartite:
@@ -147,9 +155,9 @@ def _measure(fit: Fit, centrality: Centrality, n: int | None, seed: int, progres
     if (cells := n * network.n_nodes) > MOST_SCORES:
         raise DataError(f"{n:,} networks of {network.n_nodes:,} nodes would take {cells * 8e-9:.0f} GB. Lower `n`.")
     _require_time(centrality, n, steps * _SECONDS_PER_STEP)
-    began = time.process_time()
+    began = process_time()
     observed = centrality.of(network)
-    _require_time(centrality, n, time.process_time() - began)  # only a trial tells what a user's function costs
+    _require_time(centrality, n, process_time() - began)  # only a trial tells what a user's function costs
 
     networks = tqdm(posterior_networks(fit, n, seed), centrality.name, n, leave=False, disable=not progress, delay=5)
     return observed, np.fromiter(map(centrality.of, networks), np.dtype((float, network.n_nodes)), n)
