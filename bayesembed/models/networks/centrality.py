@@ -31,15 +31,14 @@ GraphFunction = Callable[[nx.Graph], Mapping[Hashable, float]]
 MOST_SECONDS = 3600
 FEWEST_NETWORKS, MOST_NETWORKS = 50, 400  # by default
 
-# Times are reckoned from sizes, so that no clock decides how many networks are drawn.
-_AIMED_SECONDS, _SECONDS_PER_STEP = 10, 5e-7
+_AIMED_SECONDS = 10
 _MOST_ITERATIONS, _TOLERANCE, _DAMPING = 1000, 1e-7, 0.85
 
 
 class Centrality(NamedTuple):
     name: str
     of: Callable[[Network], Floats]
-    follows_paths: bool = False  # from every node, which takes nodes times ties
+    seconds: float  # for one network, roughly
 
 
 def rank_nodes(
@@ -86,8 +85,13 @@ def posterior_networks(fit: Fit, n: int, seed: int) -> Iterator[Network]:
 
 def choose_centrality(by: str | GraphFunction, network: Network, weighted: bool, effects: list[str]) -> Centrality:
     if callable(by):
-        name = getattr(by, "__name__", "<lambda>").replace("<lambda>", "centrality").replace("_", " ")
-        return Centrality(name, lambda other: _by_node(by, other, other.to_networkx()))
+        name = getattr(by, "__name__", "<lambda>")
+        is_known = name.endswith("_centrality") and getattr(nx, name, None) is by
+        return Centrality(
+            name.replace("<lambda>", "centrality").replace("_", " "),
+            lambda other: _by_node(by, other, other.to_networkx()),
+            _seconds(name.removesuffix("_centrality") if is_known else "degree", network, weighted=False),
+        )
     if not isinstance(by, str):
         raise TypeError(f"`by` must be a name or a function of a networkx graph, not {by!r}.")
     name = by.removesuffix("_centrality")
@@ -114,6 +118,9 @@ def choose_centrality(by: str | GraphFunction, network: Network, weighted: bool,
             raise DataError(f"Negative weights have no meaning in {by!r}. Use `by='degree'`, or `weighted=False`.")
         return adjacency
 
+    def on_matrix(other: Network) -> Floats:
+        return _ON_MATRIX[name](matrix(other), other.directed)
+
     def on_graph(other: Network) -> Floats:
         function, lengths = getattr(nx, f"{name}_centrality"), matrix(other)
         lengths.data = 1 / lengths.data  # a strong tie is a short step
@@ -122,9 +129,15 @@ def choose_centrality(by: str | GraphFunction, network: Network, weighted: bool,
         return _by_node(partial(function, **options), other, graph)
 
     label = "weighted " * weighted + name.replace("_", " ")
-    if name in _ON_MATRIX:
-        return Centrality(label, lambda other: _ON_MATRIX[name](matrix(other), other.directed))
-    return Centrality(label, on_graph, follows_paths=True)
+    return Centrality(label, on_matrix if name in _ON_MATRIX else on_graph, _seconds(name, network, weighted))
+
+
+def _seconds(name: str, network: Network, weighted: bool) -> float:
+    """Reckoned from sizes, so that no clock decides how many networks are drawn."""
+    one_pass = 5e-7 * (network.n_nodes + network.n_ties)
+    if name in (*_ON_MATRIX, "katz"):
+        return one_pass
+    return one_pass * network.n_nodes * (2 if weighted else 0.15 if name in ("closeness", "harmonic") else 1)
 
 
 def _takes_a_graph_alone(function: Callable[..., Any]) -> bool:
@@ -148,13 +161,12 @@ def _members(network: Network, mode: str | None) -> tuple[pd.Index, slice]:
 def _measure(fit: Fit, centrality: Centrality, n: int | None, seed: int, progress: bool) -> tuple[Floats, Floats]:
     """The centrality in the data, and by posterior network and node."""
     network = fit.data
-    steps = (network.n_nodes + network.n_ties) * (network.n_nodes if centrality.follows_paths else 1)
     if n is None:
-        n = int(np.clip(_AIMED_SECONDS / (steps * _SECONDS_PER_STEP), FEWEST_NETWORKS, MOST_NETWORKS))
+        n = int(np.clip(_AIMED_SECONDS / centrality.seconds, FEWEST_NETWORKS, MOST_NETWORKS))
     require_count("n", n, least=2)
     if (cells := n * network.n_nodes) > MOST_SCORES:
         raise DataError(f"{n:,} networks of {network.n_nodes:,} nodes would take {cells * 8e-9:.0f} GB. Lower `n`.")
-    _require_time(centrality, n, steps * _SECONDS_PER_STEP)
+    _require_time(centrality, n, centrality.seconds)
     began = process_time()
     observed = centrality.of(network)
     _require_time(centrality, n, process_time() - began)  # only a trial tells what a user's function costs

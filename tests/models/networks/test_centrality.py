@@ -141,6 +141,7 @@ def test_a_point_estimate_shows_no_spread(barbell, quick_fit):
         ({"n": 1}, "`n`"),
         ({"prob": 90}, "prob"),
         ({"n": 10**9}, "GB"),
+        ({"by": nx.betweenness_centrality, "n": 10**7}, "hours"),
         ({"by": "betweenness", "n": 10**7}, r"hours.*Pass `n=[\d,]+` or less"),
     ],
 )
