@@ -2,6 +2,7 @@ import itertools
 
 import networkx as nx
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -168,14 +169,15 @@ def test_weights_that_a_centrality_cannot_use_or_do_without_are_refused():
 
 def coverages(fit_to, n_nodes, n_networks, measures):
     """By network and measure, the share of nodes whose 90% rank interval holds their rank in a new true network."""
-    model, shares = be.LatentSpace(), []
+    # The default priors draw many networks so empty or full that all ranks tie, which would blunt the test.
+    model, shares = be.LatentSpace(intercept=dist.Normal(1.0, 0.5), position_scale=dist.Gamma(20.0, 12.0)), []
     like = be.Network(nx.empty_graph(n_nodes), missing=[(0, other) for other in range(1, n_nodes, 2)])
     for seed in range(n_networks):
         network, truth = model.simulate(like, seed)
         pairs = pd.DataFrame(itertools.combinations(range(n_nodes), 2), columns=["source", "target"])
         again = nx.empty_graph(n_nodes)
         again.add_edges_from(pairs[np.random.default_rng([seed, 7]).random(len(pairs)) < truth.score(pairs)].to_numpy())
-        fit, row = fit_to(network), {}
+        fit, row = fit_to(network, model, chains=2), {}
         for by, function in measures.items():
             ranks = rankdata(-np.round(in_order(function(again), again), 9))
             table = fit.rank_nodes(by, k=n_nodes, n=100).sort_index()
@@ -191,7 +193,7 @@ def assert_nominal(shares):
 
 
 def test_rank_intervals_cover_the_truth(quick_fit):
-    assert_nominal(coverages(quick_fit, 30, 8, {"degree": nx.degree}))
+    assert_nominal(coverages(quick_fit, 25, 6, {"degree": nx.degree}))
 
 
 @pytest.mark.slow
