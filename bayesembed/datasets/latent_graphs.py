@@ -29,7 +29,7 @@ def latent_space(
     popularity_scale: float = 0.5,
     seed: int = 0,
 ) -> tuple[Network, "Truth"]:
-    """Draw a binary network of nodes 0 to n - 1 from `LatentSpace(dim)`, with the truth that `simulate` gives.
+    """Draw a binary network of nodes 0 to n - 1 from `LatentSpace(dim, reciprocity=False)`, with its truth.
 
     Parameters
     ----------
@@ -56,6 +56,7 @@ def latent_space(
     # Priors this narrow fix their values. The first network is empty, and only its nodes' unknowns are kept.
     model = LatentSpace(
         dim,
+        reciprocity=False,
         intercept=dist.Normal(_NO_TIES, 1e-9),
         position_scale=dist.LogNormal(math.log(position_scale), 1e-9),
         popularity_scale=dist.LogNormal(math.log(popularity_scale), 1e-9),
@@ -68,5 +69,6 @@ def latent_space(
     affinity = problem.affinity(unknowns.draw)(pairs)[0].astype(float) - _NO_TIES
     reach = np.abs(affinity).max() + 100
     intercept = brentq(lambda shift: expit(affinity + shift).mean() * (n - 1) - mean_degree, -reach, reach, xtol=1e-4)
-    truth = Truth(problem, unknowns.values | {"intercept": np.array(intercept)})
-    return problem.replicate(truth.draw, rng), truth
+    values = unknowns.values | {"intercept": np.array(intercept)}
+    network = problem.replicate(Truth(problem, values).draw, rng)
+    return network, Truth(problem.with_data(network), values)

@@ -3,14 +3,12 @@
 Each takes `cache`, the folder that keeps the files, and `mirror`, a server that holds a copy of such a folder.
 """
 
-import zipfile
 from pathlib import Path
 
 import pandas as pd
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.network import Network
-from bayesembed.datasets import sampson
 from bayesembed.datasets.fetching import Folder, Remote, fetch
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -51,6 +49,7 @@ FILES = {
         Remote(f"{_PAJEK}/esna/Sampson.zip", "b6cdf6498a6a0567ff9a22cf79ca58ce420316dca9dd2ef8b33405e32dd8a4ee"),
     ],
 }
+_FACTIONS = {1: "Young Turks", 2: "Loyal Opposition", 3: "Outcasts", 4: "Interstitial"}
 
 
 def dolphins(*, cache: Folder = None, mirror: str | None = None) -> Network:
@@ -126,14 +125,16 @@ def sampson_monks(
 
     Credit: Samuel F. Sampson (1968); coded by Wouter de Nooy (2001). Licence: CC BY-NC-SA 2.5, **non-commercial**.
     """
-    if isinstance(time, bool) or time not in (None, *range(1, sampson.LAST_TIME + 1)):
-        raise DataError(f"`time` must be None or a whole number from 1 to {sampson.LAST_TIME}, not {time!r}.")
+    if isinstance(time, bool) or time not in (None, 1, 2, 3, 4, 5):
+        raise DataError(f"`time` must be None or a whole number from 1 to 5, not {time!r}.")
     if signed and time is None:
         raise DataError("Signed ranks belong to one survey. Give its `time`, such as 4.")
-    (archive,) = _paths("sampson_monks", cache, mirror)
-    with zipfile.ZipFile(archive) as files:
-        novices, choices = sampson.read_project(files.read("Sampson.paj").decode())
-    choices = choices[choices["time"].isin([2, 3, 4] if time is None else [time])]
+    (path,) = _paths("sampson_monks", cache, mirror)
+    surveys = [Network(path, part="Sampson", weight=f"time {each:.0f}") for each in ([time] if time else [2, 3, 4])]
+    factions = Network(path, part="Sampson_T4").attributes["Sampson_factions_T4"].map(_FACTIONS)
+    seminary = surveys[0].attributes["Sampson_cloisterville"] == 1
+    novices = pd.DataFrame({"group": factions, "cloisterville": seminary}, index=seminary.index)
+    choices = pd.concat([survey.edges for survey in surveys])
     present = novices[novices.index.isin(choices["source"]) | novices.index.isin(choices["target"])]
     ties = choices if signed else choices.loc[choices["weight"] > 0, ["source", "target"]].drop_duplicates()
     return Network(ties, directed=True, nodes=present)

@@ -21,6 +21,7 @@ from tqdm import tqdm
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.network import Network
 from bayesembed.data.roles import ROLES
+from bayesembed.inference.engine import Arrays
 from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior import ranking
 from bayesembed.posterior.fit import MOST_SCORES, Fit
@@ -57,7 +58,7 @@ def rank_nodes(
     require_count("k", k)
     ranking.tail_mass(prob)
     ids, members = _members(fit.data, mode)
-    effects = getattr(fit._problem, "node_effects", lambda _: {})(flatten(fit._run.sites))
+    effects: Arrays = getattr(fit._problem, "node_effects", lambda _: {})(flatten(fit._run.sites))
     if isinstance(by, str) and by in effects:
         name, values, observed = f"{by} effect", effects[by], None
     else:

@@ -96,8 +96,7 @@ def test_missing_pairs_are_drawn_like_any_other(model, barbell, quick_fit):
     assert len(next(fit.simulate()).missing) == len(fit.data.missing) == len(hidden)
 
 
-def test_a_node_effect_is_ranked_over_all_draws(fit, monkeypatch):
-    monkeypatch.setattr(fit._problem, "node_effects", lambda draws: {"popularity": draws["popularity"]}, raising=False)
+def test_a_node_effect_is_ranked_over_all_draws(fit):
     table, nodes = fit.rank_nodes("popularity", k=4), fit.nodes().nlargest(4, "popularity_mean")
     assert table.index.tolist() == nodes.index.tolist()
     assert table["lower"].tolist() == pytest.approx(nodes["popularity_lower"].tolist())
