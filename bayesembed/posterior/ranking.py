@@ -2,7 +2,7 @@
 
 A row's rank in a draw depends on every other row of its group, so the work is laid out by size:
 
-- Groups that fit in a block are scored once and ranked whole, many at a time.
+- Small groups are scored once and ranked whole, many at a time.
 - A larger group is passed over twice: once to choose its best rows, and once to count the rows that beat them. The
   scores of its first few blocks are held in between, and the rest are computed again.
 - If even the chosen rows overflow a block, the scores go to a temporary file, to be read back draw by draw.
@@ -37,6 +37,7 @@ ORDERINGS = ("mean", "lower", "upper", "thompson")
 
 _BLOCK_CELLS = 2**21
 _HELD_BLOCKS = 16
+_FEW_ROWS, _FEW_PER_CHOSEN = 2000, 20  # Beyond both, counting is quicker than sorting.
 _CACHED_CELLS = 2**15  # Scores are turned in pieces that the processor's cache holds.
 _SPOOL_BYTES = 2**27  # The temporary file stays in memory up to this size.
 
@@ -77,8 +78,9 @@ def rank(
     index = np.empty(kept.sum(), dtype=np.int64)
     table = np.empty((kept.sum(), len(SCORE_COLUMNS + RANK_COLUMNS)))
     for size in np.unique(sizes):
-        rank_batch = ranker.small_groups if size * n_draws <= _BLOCK_CELLS else ranker.large_group
-        for batch in blocks(np.flatnonzero(sizes == size), size * n_draws):
+        is_small = size * n_draws <= _BLOCK_CELLS and size <= max(_FEW_ROWS, _FEW_PER_CHOSEN * ranker.k)
+        rank_batch = ranker.small_groups if is_small else ranker.large_group
+        for batch in blocks(np.flatnonzero(sizes == size), size * n_draws if is_small else _BLOCK_CELLS):
             rows = by_group[starts[batch, None] + np.arange(size)]
             places = table_starts[batch, None] + np.arange(min(size, ranker.k))
             index[places], table[places] = rank_batch(rows, thompson_draws[batch])
