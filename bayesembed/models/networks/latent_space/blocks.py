@@ -24,6 +24,7 @@ BLOCK_NODES = 1024
 _PAIRS_AT_FULL_SIZE = 5_000_000  # beyond so many pairs in all, blocks shrink
 _PAIRS_PER_TIE = 16  # so many pairs in a block take as long as one listed tie
 _FEWEST_BLOCK_NODES = 128
+_CACHED_NODES = 4096  # listed pairs keep their second ends among so many nodes at a time
 
 
 class Blocks(NamedTuple):
@@ -103,6 +104,7 @@ def list_pairs(network: Network, family: Family, structure: Structure, dealer: D
     hidden = is_seen & (states[BACK] == UNOBSERVED)
     marks = np.vstack([states == TIED, is_seen if is_subsampled else hidden, hidden]).astype(np.uint8)
     needed = is_subsampled | hidden | ((states == TIED).any(axis=0) & (not isinstance(family, Binary)))
+    needed = np.flatnonzero(needed)[np.argsort(pairs[needed, 1] // _CACHED_NODES, kind="stable")]
     pairs, padding = pairs[needed], ((0, 0), (0, WIDTH))
     return Listed(
         pairs.astype(np.int32),

@@ -1,30 +1,29 @@
-"""The two directions of a pair together, for compiled code."""
+"""The two directions of a pair together, for compiled code.
+
+A pair's normaliser comes in two parts: a logarithm, and a factor near 1. Multiplying the factors first saves most
+logarithms, and so many of them cannot overflow: each is at most 2, or with two directions 3 + exp(reciprocity).
+"""
 
 from bayesembed.numerics.compiling import borrowing
-from bayesembed.numerics.lanes import Lanes, decay, full, if_positive, log, maximum, softplus_and_sigmoid
+from bayesembed.numerics.lanes import Lanes, decay, full, if_positive, maximum
+
+SAFE_PRODUCT, SAFE_DIRECTED_PRODUCT = 64, 4
 
 
 @borrowing
-def dyad_weights(out: Lanes, back: Lanes, bond: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
-    """Given two affinities and `exp(reciprocity)`, the logarithm of a common factor that keeps the rest in range.
+def dyad(directed: bool, out: Lanes, back: Lanes, bond: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
+    """The normaliser's two parts, and the chances of the tie out, of the tie back and of both.
 
-    The rest are the summed weights of all four outcomes, of those with the tie out, with the tie back, and with both.
+    It takes the two affinities and `exp(reciprocity)`.
     """
-    out_decay, back_decay = decay(out), decay(back)
-    out_yes, out_no = if_positive(out, 1, out_decay), if_positive(out, out_decay, 1)
+    out_decay = decay(out)
+    out_yes = if_positive(out, 1, out_decay)
+    if not directed:
+        return maximum(out, 0), 1 + out_decay, out_yes / (1 + out_decay), full(0), full(0)
+    back_decay = decay(back)
     back_yes, back_no = if_positive(back, 1, back_decay), if_positive(back, back_decay, 1)
     both = out_yes * back_yes * bond
-    with_back = out_no * back_yes + both
+    with_out, with_back = out_yes * back_no + both, if_positive(out, out_decay, 1) * back_yes + both
     every = (1 + out_decay) * back_no + with_back
-    return maximum(out, 0) + maximum(back, 0), every, out_yes * back_no + both, with_back, both
-
-
-@borrowing
-def dyad_chances(directed: bool, out: Lanes, back: Lanes, bond: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """The log normaliser, and its slopes: the chances of the tie out, of the tie back, and of both."""
-    if not directed:
-        softplus, chance = softplus_and_sigmoid(out)
-        return softplus, chance, full(0), full(0)
-    common, every, with_out, with_back, both = dyad_weights(out, back, bond)
     share = 1 / every
-    return common + log(every), with_out * share, with_back * share, both * share
+    return maximum(out, 0) + maximum(back, 0), every, with_out * share, with_back * share, both * share

@@ -1,4 +1,4 @@
-"""The log likelihood and its gradient in one pass over the pairs, sixteen pairs at a time."""
+"""The log likelihood and its gradient over the blocks and the listed pairs, sixteen pairs at a time."""
 
 from typing import NamedTuple
 
@@ -6,13 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.models.networks.latent_space.blocks import BACK, COUNTED, HIDDEN, OUT, Blocks, Listed
-from bayesembed.models.networks.latent_space.dyads import dyad_chances
+from bayesembed.models.networks.latent_space.dyads import dyad
 from bayesembed.models.networks.latent_space.layout import (
     INTERCEPT,
     LEVELS,
     NO_WEIGHTS,
-    SMOOTHING,
-    UNTIED,
     WEIGHT_INTERCEPT,
     WEIGHT_NOISE,
     WEIGHT_SLOPE,
@@ -24,12 +22,10 @@ from bayesembed.models.networks.latent_space.terms import (
     NodeTerms,
     PairTerms,
     add_node_slopes,
-    add_row_slopes,
     add_to_effects,
-    fill_row,
-    make_row,
 )
 from bayesembed.models.networks.latent_space.weights import normaliser, weight_term
+from bayesembed.models.networks.latent_space.within_block import add_block, closeness_of
 from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
 from bayesembed.numerics.lanes import (
@@ -42,14 +38,13 @@ from bayesembed.numerics.lanes import (
     full,
     if_positive,
     load,
-    maximum,
-    minimum,
+    log,
     softplus_and_sigmoid,
-    sqrt,
     store,
     total,
 )
 
+_BATCH = 8 * WIDTH  # listed pairs
 _NUDGE = 1e-4
 _SUMMED, _EFFECTS, _SHARED = 0, 1, 3  # rows of room for listed pairs. The effects take one for each way
 
@@ -59,85 +54,6 @@ class Observations(NamedTuple):
     listed: Listed
     node_terms: NodeTerms
     pair_terms: PairTerms
-
-
-@borrowing
-def _reciprocity(layout: Layout, scalars: Floats) -> Lanes:
-    return full(scalars[layout.reciprocity.first] * layout.reciprocity.size)
-
-
-@borrowing
-def _closeness(layout: Layout, summed: Lanes) -> tuple[Lanes, Lanes]:
-    """From an inner product or a squared distance, what it adds to the affinity and how hard that pulls."""
-    if layout.inner:
-        return summed, full(1)
-    distance = sqrt(summed + SMOOTHING)
-    return -distance, 1 / distance
-
-
-@subroutine
-def _add_block(
-    layout: Layout, blocks: Blocks, terms: PairTerms, members: NDArray[np.int64], at: Unknowns, slopes: Unknowns
-) -> float:
-    dim, receiver, padded = dim_of(layout), dim_of(layout) + layout.directed, blocks.states.shape[2]
-    columns, pulls, own = aligned(dim + 2, padded), aligned(dim + 2, padded), aligned(dim, WIDTH)
-    for place, node in enumerate(members):
-        for column in range(dim + 2):
-            columns[column, place] = at.nodes[node, column]
-    row, reciprocity = make_row(terms, members, padded), _reciprocity(layout, at.scalars)
-    bond, intercept, value = exp(reciprocity), np.float32(at.scalars[INTERCEPT]), 0.0
-    own_share = np.float32(not layout.inner)  # of a node's own position, in the pull on it
-    for i in range(blocks.states.shape[1]):
-        first = max(i + 1, blocks.split) // WIDTH * WIDTH
-        if len(terms.slots):
-            fill_row(terms, row, blocks.seats, members[i], first, at.scalars)
-        sending, receiving = full(intercept + columns[dim, i]), full(intercept + columns[receiver, i])
-        row_value, by_sending, by_receiving, by_reciprocity = full(0), full(0), full(0), full(0)
-        for j in range(first, padded, WIDTH):
-            summed = full(0)
-            for axis in range(dim):
-                gap = load(columns, (axis, j)) - own_share * columns[axis, i]
-                summed += gap * (full(columns[axis, i]) if layout.inner else gap)
-            closeness, stiffness = _closeness(layout, summed)
-            out = closeness + sending + load(columns, (receiver, j)) + load(row.sums, (OUT, j))
-            back = closeness + receiving + load(columns, (dim, j)) + load(row.sums, (BACK, j))
-            log_normaliser, out_chance, back_chance, both_chance = dyad_chances(layout.directed, out, back, bond)
-            state = load(blocks.states, (OUT, i, j))
-            observed, tied = minimum(state, UNTIED), maximum(state - UNTIED, 0)
-            slope = tied - observed * out_chance
-            row_value += tied * out - observed * log_normaliser
-            by_sending += slope
-            add(pulls, (receiver, j), slope)
-            store(row.slopes, (OUT, j), slope)
-            if layout.directed:
-                returned = observed * load(blocks.states, (BACK, i, j))
-                back_slope = returned - observed * back_chance
-                row_value += returned * (back + tied * reciprocity)
-                by_receiving += back_slope
-                by_reciprocity += tied * returned - observed * both_chance
-                add(pulls, (dim, j), back_slope)
-                store(row.slopes, (BACK, j), back_slope)
-                slope += back_slope
-            tension = slope * stiffness
-            for axis in range(dim):
-                there = load(columns, (axis, j))
-                add(own, (axis,), tension * (there - own_share * columns[axis, i]))
-                add(pulls, (axis, j), tension * (columns[axis, i] - own_share * there))
-        value += total(row_value)
-        slopes.scalars[INTERCEPT] += blocks.scale * total(by_sending + by_receiving)
-        pulls[dim, i] += total(by_sending)
-        if layout.directed:
-            pulls[receiver, i] += total(by_receiving)
-            slopes.scalars[layout.reciprocity.first] += blocks.scale * total(by_reciprocity) * layout.reciprocity.size
-        if len(terms.slots):
-            add_row_slopes(terms, row, first, blocks.scale, slopes.scalars)
-        for axis in range(dim):
-            pulls[axis, i] += total(load(own, (axis,)))
-            store(own, (axis,), full(0))
-    for place, node in enumerate(members):
-        for column in range(dim + 2):
-            slopes.nodes[node, column] += blocks.scale * pulls[column, place]
-    return blocks.scale * value
 
 
 @uncounted
@@ -164,13 +80,15 @@ def _add_weights(
 def _gather(layout: Layout, seen: Observations, start: int, nodes: Singles, room: Singles) -> None:
     dim, receiver, pairs, seats = dim_of(layout), dim_of(layout) + layout.directed, seen.listed.pairs, seen.blocks.seats
     clear(room)
-    for k in range(min(WIDTH, len(pairs) - start)):
-        i, j, summed = np.uint32(pairs[start + k, 0]), np.uint32(pairs[start + k, 1]), np.float32(0)
+    for k in range(min(_BATCH, len(pairs) - start)):
+        row, summed = np.uint64(start + k), np.float32(0)  # numba tests no unsigned index for wrapping round
+        i, j = np.uint32(pairs[row, 0]), np.uint32(pairs[row, 1])
         for axis in range(dim):
             summed += nodes[i, axis] * nodes[j, axis] if layout.inner else (nodes[j, axis] - nodes[i, axis]) ** 2
         room[_SUMMED, k], room[_SHARED, k] = summed, seats[i, 0] == seats[j, 0]
         room[_EFFECTS + OUT, k] = nodes[i, dim] + nodes[j, receiver]
-        room[_EFFECTS + BACK, k] = nodes[j, dim] + nodes[i, receiver]
+        if layout.directed:
+            room[_EFFECTS + BACK, k] = nodes[j, dim] + nodes[i, receiver]
 
 
 @borrowing
@@ -178,61 +96,67 @@ def _scatter(
     layout: Layout, pairs: NDArray[np.int32], start: int, nodes: Singles, room: Singles, slopes: Singles
 ) -> None:
     dim, receiver, own_share = dim_of(layout), dim_of(layout) + layout.directed, np.float32(not layout.inner)
-    for k in range(min(WIDTH, len(pairs) - start)):
-        i, j = np.uint32(pairs[start + k, 0]), np.uint32(pairs[start + k, 1])
-        slopes[i, dim] += room[_EFFECTS + OUT, k]
-        slopes[j, receiver] += room[_EFFECTS + OUT, k]
+    for k in range(min(_BATCH, len(pairs) - start)):
+        row, tension, out, back = (
+            np.uint64(start + k),
+            room[_SUMMED, k],
+            room[_EFFECTS + OUT, k],
+            room[_EFFECTS + BACK, k],
+        )
+        i, j = np.uint32(pairs[row, 0]), np.uint32(pairs[row, 1])
+        slopes[i, dim] += out
+        slopes[j, receiver] += out
         if layout.directed:
-            slopes[j, dim] += room[_EFFECTS + BACK, k]
-            slopes[i, receiver] += room[_EFFECTS + BACK, k]
+            slopes[j, dim] += back
+            slopes[i, receiver] += back
         for axis in range(dim):
             here, there = nodes[i, axis], nodes[j, axis]
-            slopes[i, axis] += room[_SUMMED, k] * (there - own_share * here)
-            slopes[j, axis] += room[_SUMMED, k] * (here - own_share * there)
+            slopes[i, axis] += tension * (there - own_share * here)
+            slopes[j, axis] += tension * (here - own_share * there)
 
 
-@subroutine
-def _add_listed(layout: Layout, seen: Observations, scalars: Singles, at: Unknowns, slopes: Unknowns) -> float:
-    listed, terms, reciprocity = seen.listed, seen.pair_terms, _reciprocity(layout, at.scalars)
-    room, bond, value = aligned(4, WIDTH), exp(reciprocity), 0.0
-    for start in range(0, len(listed.pairs), WIDTH):
-        _gather(layout, seen, start, at.nodes, room)
+@borrowing
+def _weigh(layout: Layout, seen: Observations, start: int, scalars: Singles, room: Singles, slopes: Floats) -> float:
+    """Turn the gathered rows of `room` into slopes, and return the pairs' terms."""
+    listed, terms = seen.listed, seen.pair_terms
+    reciprocity = load(scalars, (layout.reciprocity.first,)) * layout.reciprocity.size
+    bond, value, by_intercept = exp(reciprocity), full(0), full(0)
+    for k in range(0, min(_BATCH, len(listed.pairs) - start), WIDTH):
+        row = start + k
         for column in range(len(terms.slots)):
-            added = load(scalars, (terms.slots[column],)) * load(listed.covariates, (column, start))
-            add(room, (_EFFECTS + terms.ways[column],), added)
-        closeness, stiffness = _closeness(layout, load(room, (_SUMMED,)))
-        out = load(scalars, (INTERCEPT,)) + closeness + load(room, (_EFFECTS + OUT,))
-        back = load(scalars, (INTERCEPT,)) + closeness + load(room, (_EFFECTS + BACK,))
-        log_normaliser, out_chance, back_chance, both_chance = dyad_chances(layout.directed, out, back, bond)
-        counted, tied = load(listed.marks, (COUNTED, start)), load(listed.marks, (OUT, start))
-        normalising = counted - listed.excess * load(room, (_SHARED,))
-        summed = counted * tied * out - normalising * log_normaliser
-        out_slope, back_slope = counted * tied - normalising * out_chance, full(0)
+            added = load(scalars, (terms.slots[column],)) * load(listed.covariates, (column, row))
+            add(room, (_EFFECTS + terms.ways[column], k), added)
+        closeness, stiffness = closeness_of(layout, load(room, (_SUMMED, k)))
+        out = load(scalars, (INTERCEPT,)) + closeness + load(room, (_EFFECTS + OUT, k))
+        back = load(scalars, (INTERCEPT,)) + closeness + load(room, (_EFFECTS + BACK, k))
+        common, factor, out_chance, back_chance, both_chance = dyad(layout.directed, out, back, bond)
+        counted, tied = load(listed.marks, (COUNTED, row)), load(listed.marks, (OUT, row))
+        normalising = counted - listed.excess * load(room, (_SHARED, k))
+        value += counted * tied * out - normalising * (common + log(factor))
+        store(room, (_EFFECTS + OUT, k), counted * tied - normalising * out_chance)
         if layout.directed:
             given_out = back + tied * reciprocity
             either, chance = softplus_and_sigmoid(given_out)
-            returned, hidden = counted * load(listed.marks, (BACK, start)), load(listed.marks, (HIDDEN, start))
-            summed += returned * given_out + hidden * either
+            returned, hidden = counted * load(listed.marks, (BACK, row)), load(listed.marks, (HIDDEN, row))
+            value += returned * given_out + hidden * either
             returned += hidden * chance
-            back_slope = returned - normalising * back_chance
-            by_reciprocity = total(tied * returned - normalising * both_chance)
-            slopes.scalars[layout.reciprocity.first] += by_reciprocity * layout.reciprocity.size
-        store(room, (_EFFECTS + OUT,), out_slope)
-        store(room, (_EFFECTS + BACK,), back_slope)
+            store(room, (_EFFECTS + BACK, k), returned - normalising * back_chance)
+            slopes[layout.reciprocity.first] += (
+                total(tied * returned - normalising * both_chance) * layout.reciprocity.size
+            )
         for way in range(1 + layout.directed if layout.weight_kind != NO_WEIGHTS else 0):
-            weighed, response = load(listed.marks, (way, start)), load(listed.responses, (way, start))
-            term, slope = _add_weights(layout, weighed, response, back if way else out, scalars, slopes.scalars)
-            summed += term
-            add(room, (_EFFECTS + way,), slope)
+            weighed, response = load(listed.marks, (way, row)), load(listed.responses, (way, row))
+            term, slope = _add_weights(layout, weighed, response, back if way else out, scalars, slopes)
+            value += term
+            add(room, (_EFFECTS + way, k), slope)
         for column in range(len(terms.slots)):
-            slope = load(room, (_EFFECTS + terms.ways[column],))
-            slopes.scalars[terms.slots[column]] += total(slope * load(listed.covariates, (column, start)))
-        slope = load(room, (_EFFECTS + OUT,)) + load(room, (_EFFECTS + BACK,))
-        value += total(summed)
-        slopes.scalars[INTERCEPT] += total(slope)
-        store(room, (_SUMMED,), slope * stiffness)
-        _scatter(layout, listed.pairs, start, at.nodes, room, slopes.nodes)
-    return value
+            slope = load(room, (_EFFECTS + terms.ways[column], k))
+            slopes[terms.slots[column]] += total(slope * load(listed.covariates, (column, row)))
+        slope = load(room, (_EFFECTS + OUT, k)) + load(room, (_EFFECTS + BACK, k))
+        by_intercept += slope
+        store(room, (_SUMMED, k), slope * stiffness)
+    slopes[INTERCEPT] += total(by_intercept)
+    return total(value)
 
 
 @uncounted
@@ -254,8 +178,12 @@ def set_log_likelihood(layout: Layout, seen: Observations, scalars: Singles, at:
     if len(seen.node_terms.slots):
         at = Unknowns(at.scalars, at.nodes.copy())
         add_to_effects(layout, seen.node_terms, at)
-    value = _add_listed(layout, seen, scalars, at, slopes)
+    room, value = aligned(4, _BATCH), 0.0
+    for start in range(0, len(seen.listed.pairs), _BATCH):
+        _gather(layout, seen, start, at.nodes, room)
+        value += _weigh(layout, seen, start, scalars, room, slopes.scalars)
+        _scatter(layout, seen.listed.pairs, start, at.nodes, room, slopes.nodes)
     for block in range(len(seen.blocks.members)):
-        value += _add_block(layout, seen.blocks, seen.pair_terms, seen.blocks.members[block], at, slopes)
+        value += add_block(layout, seen.blocks, seen.pair_terms, seen.blocks.members[block], at, slopes)
     add_node_slopes(layout, seen.node_terms, slopes)
     return value + _add_normaliser(layout, at.scalars, slopes.scalars) if len(layout.tally) else value

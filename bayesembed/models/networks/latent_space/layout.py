@@ -6,6 +6,7 @@ them. What a model leaves out stays at zero. Coefficients are those of the stand
 """
 
 import math
+from collections.abc import Sized
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ class Span(NamedTuple):
 
 class Layout(NamedTuple):
     n_nodes: int
-    axes: tuple[int, ...]  # its length is part of the type, so loops over coordinates are unrolled
+    axes: Sized  # for the usual two a tuple, whose length is part of the type. Other numbers share one compilation
     shares: Floats  # of its scale, for the standard deviation of each column of the nodes' rows
     parts: NDArray[np.int64]  # of those rows: a COLUMN from node FIRST to STOP, and the slot of the SCALE that it has
     directed: bool
@@ -121,7 +122,7 @@ def lay_out(network: Network, family: Family, structure: Structure) -> Layout:
     used = np.concatenate([np.ravel(where) for where in slots.values()])
     return Layout(
         n_nodes=network.n_nodes,
-        axes=tuple(range(structure.dim)),
+        axes=(0, 1) if structure.dim == 2 else np.arange(structure.dim),
         shares=np.r_[structure.taper, 1, 1],
         parts=_parts(network, structure, slots),
         directed=network.directed,

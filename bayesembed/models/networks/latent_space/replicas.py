@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.priors import log_prior_and_slope
-from bayesembed.models.networks.latent_space.dyads import dyad_weights
+from bayesembed.models.networks.latent_space.dyads import SAFE_DIRECTED_PRODUCT, SAFE_PRODUCT, dyad
 from bayesembed.models.networks.latent_space.layout import (
     COLUMN,
     FIRST,
@@ -31,11 +31,9 @@ from bayesembed.models.networks.latent_space.mixture import centre_slot, log_mix
 from bayesembed.models.networks.latent_space.weights import normaliser, weight_term
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
-from bayesembed.numerics.lanes import WIDTH, Lanes, decay, exp, full, load, log, maximum, softplus_and_sigmoid, sqrt
+from bayesembed.numerics.lanes import WIDTH, Lanes, exp, full, load, log, softplus_and_sigmoid, sqrt
 
 State = Singles
-# So many pairs' factors cannot overflow: each is at most 2, or with two directions 3 + exp(reciprocity).
-_SAFE_PRODUCT, _SAFE_DIRECTED_PRODUCT = 64, 4
 
 
 class Neighbours(NamedTuple):
@@ -90,9 +88,10 @@ def tie_affinity(layout: Layout, near: Neighbours, state: State, tie: int) -> La
 
 @borrowing
 def _pair(layout: Layout, near: Neighbours, state: State, i: int, j: int) -> tuple[Lanes, Lanes]:
-    """The log likelihood is the first less the logarithm of the second; multiplying first saves most logarithms."""
+    """The log likelihood is the first less the logarithm of the second."""
     affinity = _baseline(layout, near, state, i, j) + _closeness(layout, state, i, j)
-    return np.float32(near.states[i, j] - UNTIED) * affinity - maximum(affinity, 0), 1 + decay(affinity)
+    common, factor, _, _, _ = dyad(False, affinity, affinity, affinity)
+    return np.float32(near.states[i, j] - UNTIED) * affinity - common, factor
 
 
 @borrowing
@@ -102,7 +101,7 @@ def _dyad(
     """Likewise for both directions, of which at least that from i to j is observed."""
     closeness, tied = _closeness(layout, state, i, j), np.float32(near.states[i, j] - UNTIED)
     out, back = _baseline(layout, near, state, i, j) + closeness, _baseline(layout, near, state, j, i) + closeness
-    common, every, _, _, _ = dyad_weights(out, back, bond)
+    common, every, _, _, _ = dyad(True, out, back, bond)
     back += tied * reciprocity
     if near.states[j, i] == UNOBSERVED:
         return tied * out + softplus_and_sigmoid(back)[0] - common, every
@@ -113,7 +112,7 @@ def _dyad(
 def _presence(layout: Layout, near: Neighbours, state: State, node: int, stop: int) -> Lanes:
     """The log probability of which ties a node has with the nodes before `stop`."""
     value, reciprocity = full(0), load(state, (layout.reciprocity.first,)) * layout.reciprocity.size
-    bond, stride = exp(reciprocity), _SAFE_DIRECTED_PRODUCT if layout.directed else _SAFE_PRODUCT
+    bond, stride = exp(reciprocity), SAFE_DIRECTED_PRODUCT if layout.directed else SAFE_PRODUCT
     for start in range(0, stop if layout.has_zeros else 0, stride):
         linear, product = full(0), full(1)
         if layout.directed:
