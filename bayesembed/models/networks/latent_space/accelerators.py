@@ -44,6 +44,7 @@ class FusedDensity(_Accelerator):
 
     def __init__(self, network: Network, family: Family, structure: Structure, n_blocks: int) -> None:
         super().__init__(network, family, structure)
+        self.layout = self.layout._replace(dilates=n_blocks > 1)
         self.dealer = Dealer(network, n_blocks if family.has_zeros else 0)
         listed, terms = list_pairs(network, family, structure, self.dealer), pair_terms(network, structure, self.layout)
         seen = Observations(self.dealer.deal(), listed, self.node_terms, terms)

@@ -4,6 +4,9 @@ A change of variables takes out the narrow ridges. The scalars move along the la
 cannot see of each part of the nodes' rows is measured in the part's scale, and the scalars make up for it. The rest is
 measured in its approximate posterior standard deviation given that scale, which makes a non-centred form where the
 data say little and a centred one where they say much.
+
+A large map would still take long to grow or shrink, one node at a time. So a position may end with a spare coordinate
+that dilates it. That has a prior of its own, and leaves the posterior of the unknowns as it is.
 """
 
 import math
@@ -30,6 +33,8 @@ from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import borrowing, kernel, subroutine, summing
 from bayesembed.numerics.lanes import WIDTH, full, store
 
+_DILATION_SD = 0.3
+
 
 class Inputs(NamedTuple):
     layout: Layout
@@ -46,6 +51,11 @@ def units_of(layout: Layout, scalars: Floats, part: int) -> tuple[float, float, 
         return scale * math.sqrt(layout.n_nodes / layout.clusters.size), 1 / math.sqrt(1 + information), 0.0
     shrinkage = 1 / (1 + information * scale**2)
     return scale, scale * math.sqrt(shrinkage), shrinkage
+
+
+@borrowing
+def _dilation(layout: Layout, position: Floats) -> float:
+    return position[-1] if layout.dilates else 0.0
 
 
 @summing
@@ -71,6 +81,7 @@ def unpack(layout: Layout, unseen: Unseen, position: Floats) -> Unknowns:
     for part in range(len(layout.parts)):
         column, first, stop = layout.parts[part, COLUMN], layout.parts[part, FIRST], layout.parts[part, STOP]
         (unit, spread, _), free = units_of(layout, scalars, part), position[start : start + stop - first]
+        spread *= math.exp(_dilation(layout, position) * (part < dim_of(layout)))
         values = np.zeros(stop - first)
         _add_multiple(values, spread, free)
         for change in range(unseen.offsets[part], unseen.offsets[part + 1]):
@@ -90,7 +101,8 @@ def pack(layout: Layout, unseen: Unseen, at: Unknowns) -> Floats:
         values, basis = at.nodes[first:stop, column], unseen.basis[changes, first:stop]
         parts.append(values / np.float64(spread) + (1 / unit - 1 / spread) * (basis @ values) @ basis)
         scalars -= (basis @ values) @ unseen.makeup[changes]
-    return np.concatenate([np.linalg.solve(layout.directions[:, layout.slots].T, scalars[layout.slots]), *parts])
+    head = np.linalg.solve(layout.directions[:, layout.slots].T, scalars[layout.slots])
+    return np.concatenate([head, *parts, np.zeros(int(layout.dilates))])
 
 
 @subroutine
@@ -122,26 +134,32 @@ def _add_log_prior(layout: Layout, scalars: Singles, at: Unknowns, slopes: Unkno
 @subroutine
 def _pull_back(inputs: Inputs, position: Floats, scalars: Floats, slopes: Unknowns, gradient: Floats) -> float:
     """Write the gradient by the position, and return the log Jacobian of `unpack`."""
-    layout, unseen, start, value = inputs.layout, inputs.unseen, len(inputs.layout.slots), 0.0
+    layout, unseen, start = inputs.layout, inputs.unseen, len(inputs.layout.slots)
+    dilation = _dilation(layout, position)
+    value, by_dilation = -((dilation / _DILATION_SD) ** 2) / 2, -dilation / _DILATION_SD**2
     for part in range(len(layout.parts)):
         column, first, stop = layout.parts[part, COLUMN], layout.parts[part, FIRST], layout.parts[part, STOP]
         free, pulls = position[start : start + stop - first], gradient[start : start + stop - first]
         unit, spread, shrinkage = units_of(layout, scalars, part)
+        spread *= math.exp(dilation * (part < dim_of(layout)))
         for entry in range(len(pulls)):
             pulls[entry] = spread * slopes.nodes[first + entry, column]
         n_unseen = unseen.offsets[part + 1] - unseen.offsets[part]
-        by_scale = shrinkage * (_dot(pulls, free) + len(free) - n_unseen) + n_unseen
+        by_spread, by_unit = _dot(pulls, free) + len(free) - n_unseen, float(n_unseen)
         for change in range(unseen.offsets[part], unseen.offsets[part + 1]):
             basis = unseen.basis[change, first:stop]
-            along = _dot(basis, pulls)
+            along, amount = _dot(basis, pulls), _dot(basis, free)
             wanted = unit * (along / spread + _dot(unseen.makeup[change], slopes.scalars))
-            by_scale += (wanted - shrinkage * along) * _dot(basis, free)
+            by_spread, by_unit = by_spread - along * amount, by_unit + wanted * amount
             _add_multiple(pulls, wanted - along, basis)
-        slopes.scalars[layout.parts[part, SCALE]] += by_scale
+        slopes.scalars[layout.parts[part, SCALE]] += shrinkage * by_spread + by_unit
+        by_dilation += by_spread * (part < dim_of(layout))
         value += (len(free) - n_unseen) * math.log(spread) + n_unseen * math.log(unit)
         start += stop - first
     for entry in range(len(layout.slots)):
         gradient[entry] = _dot(layout.directions[entry], slopes.scalars)
+    if layout.dilates:
+        gradient[-1] = by_dilation
     return value
 
 

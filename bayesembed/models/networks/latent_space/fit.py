@@ -12,7 +12,9 @@ from bayesembed.data.attributes import ByNode, values_by_id
 from bayesembed.data.roles import ROLES
 from bayesembed.models.networks.fit import NetworkFit
 from bayesembed.models.networks.latent_space import symmetries
+from bayesembed.models.networks.latent_space.missing import missing_search
 from bayesembed.models.networks.latent_space.problem import LatentSpaceProblem
+from bayesembed.models.networks.tie_rankings import Search
 from bayesembed.posterior import ranking
 from bayesembed.posterior.problem import flatten
 
@@ -141,6 +143,9 @@ class LatentSpaceFit(NetworkFit):
             about = "In log odds per unit, with 90% intervals."
             sections.append(Section("Coefficients", [about], table=self.coefficients()))
         return sections
+
+    def _missing_search(self) -> Search:
+        return missing_search(self._problem.affinity, self.data)
 
     def _by_node(self, given: ByNode | None) -> pd.Series | None:
         if given is None:

@@ -63,6 +63,7 @@ class Layout(NamedTuple):
     weight_kind: int
     count_centre: float
     tally: Floats  # each distinct count or level, and how many ties have it
+    dilates: bool = False  # see `density.py`
 
 
 class Unknowns(NamedTuple):

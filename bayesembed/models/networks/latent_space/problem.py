@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit, log_expit
+from scipy.special import log_expit
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.ids import unique_labels
@@ -133,7 +133,7 @@ class LatentSpaceProblem(Problem):
             weighed = self.family.log_density(weights[rows], *self._weight_parameters(draws, pairs[rows]))
             if not self.family.has_zeros:
                 return weighed
-            log_odds = self._log_odds(draws, pairs[rows])
+            log_odds = self.affinity(draws).log_odds(pairs[rows], self._tie_back(draws, pairs[rows]))
             return np.where(weights[rows] == 0, log_expit(-log_odds), log_expit(log_odds) + weighed)
 
         return labels, of_rows
@@ -156,18 +156,17 @@ class LatentSpaceProblem(Problem):
     def _monitored_pairs(self) -> Pairs:
         return monitored_pairs(self.data)
 
-    def _log_odds(self, draws: Arrays, pairs: Pairs, conditional: bool = False) -> Floats:
+    def _tie_back(self, draws: Arrays, pairs: Pairs, conditional: bool = False) -> Floats:
         """A missing tie is predicted given the tie back. An observed pair would be drawn afresh in both directions."""
         back = np.full(len(pairs), np.nan)
-        if "reciprocity" in draws:
+        if "reciprocity" in draws and (conditional or len(self.data.missing)):
             given = np.isnan(returned(self.data, pairs[:, ::-1])) | conditional
             back[given] = returned(self.data, pairs[given])
-        return self.affinity(draws).log_odds(pairs, back)
+        return back
 
     def _score(self, draws: Arrays, pairs: Pairs, kind: str) -> Floats:
         if self.family.has_zeros:
-            scores = self._log_odds(draws, pairs, kind == "conditional")
-            expit(scores, out=scores)
+            scores = self.affinity(draws).chances(pairs, self._tie_back(draws, pairs, kind == "conditional"))
         else:
             scores = np.ones((len(draws["intercept"]), len(pairs)))
         if kind == "weight":
