@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesembed.data.foreign import as_pandas
 from bayesembed.data.tables import with_columns
 from bayesembed.inference.bootstrap import Bootstrap
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
@@ -145,7 +146,7 @@ class Problem(ABC):
 
     def as_rows(self, table: Any) -> pd.DataFrame:
         """The rows to score as a DataFrame, for a model that takes them in other forms too."""
-        return table
+        return as_pandas(table)
 
     def find_fields(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[int]]:
         """The table with its columns named as a ranking shows them, and the places of the fields among them."""

@@ -26,7 +26,10 @@ def default_engine(network: Network, structure: Structure) -> Engine:
     size = network.n_nodes
     if network.bipartite:  # a one-mode network of this size has as many pairs
         size = max(math.isqrt(2 * network.n_sources * (size - network.n_sources)), size // 3)
-    return NUTS() if size <= NUTS_UP_TO else SVI()
+    if size > NUTS_UP_TO:
+        return SVI()
+    # A tight cluster or a vanishing axis makes a funnel, in which the usual steps diverge.
+    return NUTS(target_accept=0.9) if structure.clusters or "axis_scale" in structure.sites else NUTS()
 
 
 def estimate_bytes(network: Network, structure: Structure, engine: str) -> float:
