@@ -22,7 +22,7 @@ OUT, BACK, COUNTED, HIDDEN = range(4)
 
 BLOCK_NODES = 1024
 _PAIRS_AT_FULL_SIZE = 5_000_000  # beyond so many pairs in all, blocks shrink
-_PAIRS_PER_TIE = 16  # so many pairs in a block take as long as one listed tie
+_PAIRS_PER_TIE = 10  # so many pairs in a block take about as long as one listed tie
 _FEWEST_BLOCK_NODES = 128
 _CACHED_NODES = 4096  # listed pairs keep their second ends among so many nodes at a time
 

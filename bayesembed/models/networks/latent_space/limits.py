@@ -27,7 +27,8 @@ def default_engine(network: Network, structure: Structure) -> Engine:
     if network.bipartite:  # a one-mode network of this size has as many pairs
         size = max(math.isqrt(2 * network.n_sources * (size - network.n_sources)), size // 3)
     if size > NUTS_UP_TO:
-        return SVI()
+        is_huge = network.n_nodes > 50_000 or network.n_ties > 500_000  # so that memory holds few draws anyway
+        return SVI(steps=600, max_draws=100) if is_huge else SVI()
     # A tight cluster or a vanishing axis makes a funnel, in which the usual steps diverge.
     return NUTS(target_accept=0.9) if structure.clusters or "axis_scale" in structure.sites else NUTS()
 
