@@ -1,7 +1,8 @@
 """A fitted latent space model's own verbs."""
 
+from collections.abc import Hashable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 import networkx as nx
 import numpy as np
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from bayesembed.models.networks.latent_space.newcomers import PlacedFit
     from bayesembed.plots.report import Section
 
 _NEEDED = 0.05
@@ -73,6 +75,36 @@ class LatentSpaceFit(NetworkFit):
     def memberships(self) -> pd.DataFrame:
         """By node and community, the probability of belonging."""
         return pd.DataFrame(self._memberships, index=self.data.nodes, dtype=float).rename_axis(columns="community")
+
+    def place(
+        self,
+        ties: Any = None,
+        nodes: Any = None,
+        *,
+        observed: Literal["all", "listed"] | None = None,
+        missing: Any = None,
+        weight: Hashable | None = "weight",
+        pair_attributes: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        progress: bool = True,
+    ) -> "PlacedFit":
+        """Take in nodes that were not in the fit, without fitting again. The result covers old and new nodes.
+
+        Args:
+            ties: the newcomers' ties, in any form that `Network` reads. Without them nothing was observed.
+            nodes: the newcomers' ids, or a table of their attributes. Any other unknown id is then refused.
+            observed: whether "all" of a newcomer's pairs were observed, so that those not in `ties` have no tie, or
+                only the "listed" ones, with weight 0 for no tie. The default is "all" if `ties` are given, unless the
+                fitted network has a weight at every observed pair.
+            missing: pairs of newcomers that were not observed.
+            weight: as for `Network`. None counts every tie as 1.
+            pair_attributes: the newcomers' values of the covariates of pairs, by name.
+            seed: the same seed gives the same draws.
+            progress: whether to show progress, once a few seconds have passed.
+        """
+        from bayesembed.models.networks.latent_space.newcomers import place
+
+        return place(self, ties, nodes, observed, missing, weight, pair_attributes or {}, seed, progress)
 
     def to_networkx(self) -> nx.Graph:
         """The fitted network, with the columns of `nodes()` as attributes, and the mean position as `pos`."""
