@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_DRAWS, FEWEST_DRAWS = 1000, 200
-_DRAWS_BY_NEWCOMERS, _DRAWS_BY_PAIRS = 40_000, 40_000_000  # the work that decides between those two
-_REFIT_SHARE = 0.2
+_DRAWS_BY_NEWCOMERS, _DRAWS_BY_NODES = 4000, 40_000_000  # the time and the memory that decide between those two
+_HUB_SHARE, _CROWD_SHARE, _FEW_TIES = 0.1, 0.5, 10  # of the fitted ties, beyond which a refit is advised
 _MOST_NAMED = 30
 _METHODS = {
     "posterior": "Newcomers were drawn in {:,} of the fit's {:,} draws, and their partners adjusted to them.",
@@ -73,11 +73,15 @@ class PlacedProblem(LatentSpaceProblem):
     def describe(self) -> list[str]:
         ids, ties = self.data.nodes[self.is_new].tolist(), int(self.is_new[self.data.pairs].any(axis=1).sum())
         missing = int(self.is_new[self.data.missing].any(axis=1).sum())
-        return [
+        sentences = [
             f"Placed {counted(len(ids), 'newcomer')} ({listed(ids, 10)}), with {counted(ties, 'tie')} and "
             f"{counted(missing, 'unobserved pair')}, among {counted(self.first.data.n_nodes, 'fitted node')}.",
             *super().describe(),
         ]
+        most = np.bincount(self.data.pairs.ravel(), minlength=len(self.is_new))[self.is_new].max()
+        if ties > _FEW_TIES and max(most / _HUB_SHARE, ties / _CROWD_SHARE) > self.first.data.n_ties:
+            sentences.append("So many new ties may well change the whole map. It is better to fit again.")
+        return sentences
 
     def align(self, sites: Arrays) -> Arrays:
         aligned = super().align(sites)
@@ -163,12 +167,8 @@ class PlacedFit(LatentSpaceFit):
         return f"{super()._title} with newcomers"
 
     def _description(self) -> list[str]:
-        first, count = self._problem.first, len(self.newcomers)
         how = _METHODS.get(self.diagnostics.uncertainty, _METHODS["posterior"])
-        sentences = [*self._problem.describe(), how.format(self._n_draws, first._n_draws)]
-        if count > max(_REFIT_SHARE * first.data.n_nodes, 1):
-            sentences.append("So many newcomers would change the whole map. It is better to fit again.")
-        return sentences
+        return [*self._problem.describe(), how.format(self._n_draws, self._problem.first._n_draws)]
 
 
 def place(
@@ -200,7 +200,7 @@ def place(
     _require_possible(problem)
 
     (chains, draws), count = first._run.shape, int(problem.is_new.sum())
-    affordable = min(_DRAWS_BY_NEWCOMERS, _DRAWS_BY_PAIRS // network.n_nodes) // count
+    affordable = min(_DRAWS_BY_NEWCOMERS // count, _DRAWS_BY_NODES // network.n_nodes)
     kept = spaced(np.arange(draws), -(-int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)) // chains))
     sites, stats = (
         part if len(kept) == draws else {name: x.take(kept, axis=1) for name, x in part.items()}

@@ -249,6 +249,11 @@ def test_placing_again_is_placing_all_at_once():
         twice.save("never.nc")
 
 
+def test_a_refit_is_advised_for_a_new_hub():
+    fit = made_up(be.LatentSpace(), nx.path_graph(40), 2)
+    assert ["fit again" in repr(fit.place([("u", old) for old in range(ties)])) for ties in (2, 12)] == [False, True]
+
+
 def test_chains_that_do_not_move_are_reported(monkeypatch):
     monkeypatch.setattr(placing, "_SWEEPS", (1, 9))
     monkeypatch.setattr(walkers, "_accepts", lambda ratio, rng: rng.random(len(ratio)) < 0.02)
