@@ -82,7 +82,10 @@ def refit(names):
         whole = model.fit(network, progress=False)
         for newcomers in groups:
             old, arguments = split(network, newcomers)
-            placed, table = model.fit(old, progress=False).place(**arguments), pairs_of(network, newcomers)
+            placed, table = (
+                model.fit(old, progress=False).place(**arguments, progress=False),
+                pairs_of(network, newcomers),
+            )
             row = {"set": name, "newcomers": len(newcomers), "ties": len(arguments["ties"])}
             yield row | compare(placed.predict(table), whole.predict(table)) | {"ok": placed.diagnostics.ok}
 
@@ -95,7 +98,7 @@ def coverage(repeats):
             model, network, truth = make(seed)
             old, arguments = split(network, newcomers)
             table = pairs_of(network, newcomers)
-            found = model.fit(old, draws=250, progress=False).place(**arguments).predict(table)
+            found = model.fit(old, draws=250, progress=False).place(**arguments, progress=False).predict(table)
             shares.append(np.mean((found.lower <= truth.score(table)) & (truth.score(table) <= found.upper)))
         yield {"networks": name, "coverage": np.mean(shares), "error": np.std(shares, ddof=1) / np.sqrt(repeats)}
 
@@ -118,7 +121,7 @@ def speed():
     for size in (None, (2000, 100, 1000), (100_000, 1, 150)):
         fit, arguments = (small, arguments) if size is None else fabricated(small, *size)
         began = time.process_time()
-        placed = fit.place(**arguments)
+        placed = fit.place(**arguments, progress=False)
         yield {
             "nodes": fit.data.n_nodes,
             "newcomers": len(arguments["nodes"]),

@@ -111,7 +111,7 @@ class Walker:
             pair = likelihood.others[:dim, draws, self.rng.choice(likelihood.partners, (2, len(draws)))]
             proposals.append(np.vstack([pair.sum(axis=1) - point[:dim], point[dim:]]))
         kind = self.rng.integers(len(proposals), size=len(draws))
-        proposal = np.choose(kind, proposals).astype(np.float32)
+        proposal = np.choose(kind, np.array(proposals)).astype(np.float32)
         return proposal, (kind == 0) * (prior.log_density(point) - prior.log_density(proposal))
 
 

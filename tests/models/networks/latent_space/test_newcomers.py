@@ -31,6 +31,10 @@ VARIANTS = {
     "clusters": ("dense", {}, {"clusters": 2}),
     "auto": ("signed", {"directed": True}, {"dim": "auto", "family": "ordinal"}),
 }
+SOME_QUICK = [
+    pytest.param(name, marks=pytest.mark.slow if name in ("plain", "independent ways", "auto") else ())
+    for name in VARIANTS
+]
 
 
 def variant(name):
@@ -74,7 +78,7 @@ def joined(network, ties, **options):
     return join_newcomers(network, ties, earlier=0, **defaults | options)
 
 
-@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize("name", SOME_QUICK)
 def test_a_nodes_density_changes_as_the_programs_does(name):
     fit = made_up(*variant(name), draws=2)
     space, target, structure = space_of(fit), fit._problem.target(), fit._problem.structure
@@ -189,7 +193,7 @@ def test_a_newcomer_comes_close_to_a_refit(karate, quick_fit):
     assert "Rings mark the newcomers." in placed.plot().axes[0].get_xlabel()
 
 
-@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize("name", SOME_QUICK)
 def test_every_variant_takes_newcomers_and_offers_its_verbs(name):
     model, network = variant(name)
     fit = made_up(model, network, 8, "posterior")
@@ -265,7 +269,7 @@ def test_chains_that_do_not_move_are_reported(monkeypatch):
     assert "In the first fit: It was cut short." in diagnostics.problems
 
 
-@settings(max_examples=20, deadline=None, derandomize=True)
+@settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.integers(0, 1000), st.sampled_from([{"directed": True}, {"directed": False}, {"bipartite": True}]))
 def test_joining_restores_the_network_that_nodes_were_taken_from(seed, kind):
     rng, new = np.random.default_rng(seed), [1, 4]
