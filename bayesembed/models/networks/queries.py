@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesembed.data.errors import DataError
+from bayesembed.data.foreign import as_pandas
 from bayesembed.data.network import Network
 from bayesembed.data.roles import across_modes
 from bayesembed.data.sources import is_biadjacency
@@ -101,6 +102,7 @@ def with_zeros_as_ties(network: Network) -> Network:
 
 def weighed_pairs(fitted: Network, data: Any) -> tuple[pd.Index, Pairs, NDArray[np.float64]]:
     """Labels, pairs and weights of new data: the rows of a table, or every observed pair of a network."""
+    data = as_pandas(data)
     if isinstance(data, list) and all(isinstance(row, tuple) for row in data):
         data = table_of_tuples(data)
     if isinstance(data, pd.DataFrame):
