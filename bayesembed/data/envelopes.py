@@ -19,7 +19,7 @@ from bayesembed.data.mail import is_mailbox, read_mailbox
 from bayesembed.data.sheets import is_parquet, read_parquet, read_sheet
 from bayesembed.data.tables import as_frame, blanks, find_name, is_blank
 from bayesembed.data.wording import counted, listed
-from bayesembed.data.written_ids import refuse_lists, refuse_non_ids, settle_ids
+from bayesembed.data.written_ids import doubtful_id_notes, refuse_lists, refuse_non_ids, settle_ids
 
 _SAVED_LIST = re.compile(r"\[.*\]|\(.*\)|\{.*\}", re.DOTALL)
 _FIGURES = re.compile(r"[\d.,\s]*")
@@ -97,13 +97,18 @@ def _from_table(table: pd.DataFrame, columns: Columns, people: list[Any], from_f
     mentions = Counter(chain(envelopes.senders, *envelopes.recipients))
     written = [person for person, _ in mentions.most_common() if isinstance(person, str) and person not in known]
     refuse_lists(written, set(map(str, {*known, *envelopes.senders})), found.recipients)
+    doubts: tuple[str, ...] = ()
     if from_file:
-        refuse_non_ids(set(envelopes.senders).union(cells).intersection(written), written)
+        senders = set(envelopes.senders)
+        refuse_non_ids(senders.union(cells).intersection(written), written, senders)
+        doubts = doubtful_id_notes([person for person in written if person in senders], found.sender)
         strangers = {person for person in written if mentions[person] == 1} - set(map(str, people))
         _refuse_stray_lines(table, envelopes, strangers)
         _refuse_totals(table, found.sender, strangers)
     names, notes = settle_ids(written, known)
-    return replace(envelopes, notes=envelopes.notes + notes).renamed({old: [new] for old, new in names.items()})
+    return replace(envelopes, notes=envelopes.notes + doubts + notes).renamed(
+        {old: [new] for old, new in names.items()}
+    )
 
 
 def _find_columns(table: pd.DataFrame, columns: Columns) -> Columns:

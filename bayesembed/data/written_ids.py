@@ -76,11 +76,11 @@ def refuse_lists(written: list[str], known: set[str], column: Hashable) -> None:
             )
 
 
-def refuse_non_ids(cells: Iterable[str], written: list[str]) -> None:
-    """Stop at the cells where a program wrote something else in place of an id."""
+def refuse_non_ids(cells: Iterable[str], written: list[str], senders: Collection[Any]) -> None:
+    """Stop at the cells where a program wrote something else in place of an id. Whoever sends mail is somebody."""
     ids = set(written)
     for cell in sorted(cells):
-        if _NO_VALUE.fullmatch(cell):
+        if _NO_VALUE.fullmatch(cell) and cell not in senders:
             raise DataError(f"The id {cell!r} looks like a missing value. Leave such cells empty. {_IF_A_PERSON}")
         if _ROUNDED.fullmatch(cell) or (_GROUPED.fullmatch(cell) and re.sub(r"\D", "", cell) in ids):
             raise DataError(f"The id {cell!r} was formatted as a number. Save ids as text. {_IF_A_PERSON}")
