@@ -18,8 +18,11 @@ Ints = NDArray[np.integer]
 
 MAX_REGIONS = 300
 SAMPLED_REGIONS = 80  # Once some must go, a few that can be followed say more than hundreds.
+HUB_REGIONS = 10
+_MAX_DEPTH = 8  # Ellipses that cover the map more often than this cannot be traced to their points.
 MAX_LINKS = 8_000
 MAX_LABELS = 150
+_MAX_LEADERS = 40  # Among more names, lines to them would be one more tangle.
 _RASTERISE_ABOVE = 2_000
 _MAX_NAMED_ROWS = 80
 _ROW_HEIGHT = 9  # In points: the least that a row's name needs.
@@ -32,6 +35,8 @@ def plot_embedding(
     color: pd.Series | None = None,
     size: pd.Series | None = None,
     labels: pd.Series | None = None,
+    n_sources: int = 0,
+    inner: bool = False,
     prob: float = 0.9,
     ax: Axes | None = None,
 ) -> Figure:
@@ -40,7 +45,9 @@ def plot_embedding(
     `points` is indexed by id, with `mean_0` and `sd_0` and, for a map, `mean_1`, `sd_1` and `corr`. One-dimensional
     points are drawn as sorted intervals. `links` holds pairs of row positions. `color`, `size` and `labels` follow
     the rows of `points`; a missing label leaves its point unnamed, and with no `labels` the best-connected points
-    are named while there is room. Whatever is thinned to keep a large picture readable is noted beneath it.
+    are named while there is room. In a bipartite network, the rows after the first `n_sources` are squares. With
+    `inner`, inner products have meaning in place of distances, so the origin is marked. Whatever is thinned to keep a
+    large picture readable is noted beneath it.
     """
     level = look.percent(prob)
     if points.empty:
@@ -49,9 +56,8 @@ def plot_embedding(
         if values is not None and len(values) != len(points):
             raise ValueError(f"{name} has {len(values)} values, but there are {len(points)} points.")
     links = np.asarray([] if links is None else links, dtype=int).reshape(-1, 2)
-    marks = Marks.of(len(points), color, size)
-    best_connected = np.argsort(-np.bincount(links.ravel(), minlength=len(points)), kind="stable")
-    names = choose_names(points.index, labels, best_connected)
+    marks = Marks.of(len(points), color, size, n_sources)
+    names = choose_names(points.index, labels, _best_connected(links, len(points)))
     is_map, has_regions = "mean_1" in points, points["sd_0"].notna().any()
 
     if ax is None:
@@ -60,9 +66,15 @@ def plot_embedding(
         description = f"Positions of {len(points):,} points, with {level if has_regions else 'no'} uncertainty regions"
         ax = look.new_figure(width, height, description, "compressed" if is_map else "constrained").add_subplot()
     xy, notes = _draw_map(ax, points, links, marks, prob) if is_map else _draw_intervals(ax, points, marks, prob)
+    if inner:
+        notes[0] = "Only inner products have meaning: ties are likely between points far out in the same direction."
+        for draw_axis in (ax.axvline, ax.axhline) if is_map else (ax.axvline,):
+            draw_axis(0, color=look.GREY, linewidth=0.8, zorder=0)
     marks.draw(ax, xy, rasterized=len(points) > _RASTERISE_ABOVE)
     marks.draw_keys(ax)
 
+    if n_sources:
+        notes.append("Circles are sources and squares are targets.")
     if not has_regions:
         notes.append("This is a point estimate, with no measure of uncertainty.")
     crowded = labels is not None and labels.count() > MAX_LABELS
@@ -72,7 +84,8 @@ def plot_embedding(
     if not is_map and ax.bbox.height * 72 / ax.figure.dpi >= _ROW_HEIGHT * len(points):
         ax.set_yticks(xy[list(names), 1], list(names.values()), **look.text_style(look.SMALL))
     else:
-        place_labels(ax, xy, marks.areas, names, force=labels is not None and not crowded)
+        force = labels is not None and not crowded
+        place_labels(ax, xy, marks.areas, names, force=force, leaders=len(names) <= _MAX_LEADERS)
     return look.figure_of(ax)
 
 
@@ -82,6 +95,10 @@ def choose_names(ids: pd.Index, labels: pd.Series | None, rows: Ints, limit: int
         rows = rows[labels.notna().to_numpy()[rows]]
     texts = ids if labels is None else labels.array
     return {row: look.shorten(texts[row], 24) for row in rows[:limit]}
+
+
+def _best_connected(links: Ints, n_points: int) -> Ints:
+    return np.argsort(-np.bincount(links.ravel(), minlength=n_points), kind="stable")
 
 
 def _draw_map(ax: Axes, points: pd.DataFrame, links: Ints, marks: Marks, prob: float) -> tuple[Floats, list[str]]:
@@ -96,9 +113,15 @@ def _draw_map(ax: Axes, points: pd.DataFrame, links: Ints, marks: Marks, prob: f
         notes.append("These are the first two dimensions: points that look close may be apart in the others.")
     if len(uncertain):
         rows = uncertain if len(uncertain) <= MAX_REGIONS else sample(uncertain, SAMPLED_REGIONS)
-        corr = np.nan_to_num(points["corr"].to_numpy(dtype=float))
-        draw_ellipses(ax, xy[rows], reach[rows], corr[rows], marks.colors[rows])
         some = "" if len(rows) == len(uncertain) else f", for a random {len(rows):,} of {len(points):,} points"
+        corr = np.nan_to_num(points["corr"].to_numpy(dtype=float))
+        shares = _shares_of_map(ax, reach.prod(axis=1) * np.sqrt((1 - corr**2).clip(0)))
+        if len(links) and len(rows) > HUB_REGIONS and shares[rows].clip(max=1).sum() > _MAX_DEPTH:
+            ranked = _best_connected(links, len(points))
+            rows = ranked[np.isin(ranked, uncertain)][:HUB_REGIONS]
+            some = f", for the {len(rows)} best-connected of {len(points):,} points.\n"
+            some += f"The median region is {np.median(shares[uncertain]):.0%} of this picture's area"
+        draw_ellipses(ax, xy[rows], reach[rows], corr[rows], marks.colors[rows])
         notes.append(f"Ellipses are {look.percent(prob)} uncertainty regions{some}.")
     if len(links):
         shown = sample(links, MAX_LINKS)
@@ -121,6 +144,10 @@ def frame(ax: Axes, xy: Floats, reach: Floats, least_sides: tuple[float, float] 
     ax.set(xlim=xlim, ylim=ylim, aspect="equal")
 
 
+def _shares_of_map(ax: Axes, radius_products: Floats) -> Floats:
+    return np.pi * radius_products / (ax.viewLim.width * ax.viewLim.height)
+
+
 def draw_ellipses(ax: Axes, xy: Floats, reach: Floats, corr: Floats, colors: Floats) -> None:
     shape = reach[:, :, None] * reach[:, None, :] * np.where(np.eye(2), 1, corr[:, None, None])
     squared_radii, directions = np.linalg.eigh(shape)
@@ -128,7 +155,7 @@ def draw_ellipses(ax: Axes, xy: Floats, reach: Floats, corr: Floats, colors: Flo
     angles = np.degrees(np.arctan2(directions[:, 1, 1], directions[:, 0, 1]))
 
     # The deeper the ellipses pile up, the paler each is. Wide ones are paler still, as their mass is spread thin.
-    depth = np.pi * (major * minor).sum() / (ax.viewLim.width * ax.viewLim.height)
+    depth = _shares_of_map(ax, major * minor).sum()
     radius = np.hypot(major, minor)
     strength = np.clip(np.median(radius) / radius, 0.5, 2) / (1 + 2 * depth)
     faces, edges = colors.copy(), colors.copy()

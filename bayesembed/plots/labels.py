@@ -1,6 +1,7 @@
 """Write names beside points, clear of one another."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,16 +13,25 @@ from bayesembed.plots import look
 
 _DIRECTIONS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)])
 _GAP = 1.5  # In points.
+_LEADERS = (0, 10, 22)  # In points: how much further out a name may stand, with a line to its point.
 _MAY_COVER_POINTS = 10  # The first few names matter more than the unnamed points beneath them.
 
 
 def place_labels(
-    ax: Axes, xy: Floats, areas: Floats, names: dict[int, str], *, force: bool, keep_clear: Sequence[int] = ()
+    ax: Axes,
+    xy: Floats,
+    areas: Floats,
+    names: dict[int, str],
+    *,
+    force: bool,
+    keep_clear: Sequence[int] = (),
+    leaders: bool = False,
 ) -> int:
     """Name rows of `xy`, most important first, and return how many were named.
 
     A name with no room is left out, unless `force` puts it where it does least harm. There is no room on a
-    named point, or on a row in `keep_clear`. The axes must be otherwise complete, since room is measured on the page.
+    named point, or on a row in `keep_clear`. With `leaders`, room is also sought further out. The axes must be
+    otherwise complete, since room is measured on the page.
     """
     figure = look.figure_of(ax)
     if layout := figure.get_layout_engine():
@@ -31,16 +41,19 @@ def place_labels(
     centres, radii = ax.transData.transform(xy) * to_points, np.sqrt(areas)[:, None] / 2
     frame = ax.bbox.get_points() * to_points
     dots = np.stack([centres - radii, centres + radii], axis=1)
-    style = look.text_style(look.SMALL)
     halo = withStroke(linewidth=2, foreground="white", alpha=0.85)
+    style = look.text_style(look.SMALL) | {"ha": "center", "va": "center", "in_layout": False, "path_effects": [halo]}
+    write = partial(ax.annotate, textcoords="offset points", zorder=4, **style)
+    lengths = np.reshape(_LEADERS if leaders else 0, (-1, 1, 1))
 
     taken: list[Floats] = []
     named: list[int] = []
     for row, name in names.items():
-        label = ax.annotate(name, tuple(xy[row]), (0, 0), textcoords="offset points", ha="center", va="center", **style)
-        label.set(in_layout=False, path_effects=[halo], zorder=4)
+        label = write(name, tuple(xy[row]), xytext=(0, 0))
         half = np.array(label.get_window_extent().size) * to_points / 2 + _GAP / 2
-        offsets = _DIRECTIONS * (half + (radii[row] + _GAP) / np.linalg.norm(_DIRECTIONS, axis=1, keepdims=True))
+        label.remove()
+        away = (radii[row] + _GAP + lengths) / np.linalg.norm(_DIRECTIONS, axis=1, keepdims=True)
+        offsets = (_DIRECTIONS * (half + away)).reshape(-1, 2)
         boxes = (centres[row] + offsets)[:, None] + [-half, half]
 
         outside = ((boxes[:, 0] < frame[0]) | (boxes[:, 1] > frame[1])).any(axis=1)
@@ -51,11 +64,11 @@ def place_labels(
         best = np.lexsort((covered, clashes))[0]
         hidden = _overlaps(centres[row] + np.zeros((1, 2, 2)), np.reshape(taken, (-1, 2, 2)))[0]
         if force or not (clashes[best] or hidden or (covered[best] and len(named) >= _MAY_COVER_POINTS)):
-            label.set_position(tuple(offsets[best]))
+            line = {"arrowstyle": "-", "color": look.INK, "linewidth": 0.5, "shrinkA": 0, "shrinkB": radii[row, 0]}
+            stands_off = best >= len(_DIRECTIONS)
+            write(name, tuple(xy[row]), xytext=tuple(offsets[best]), arrowprops=line if stands_off else None)
             taken.append(boxes[best])
             named.append(row)
-        else:
-            label.remove()
     return len(named)
 
 

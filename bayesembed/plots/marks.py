@@ -41,9 +41,12 @@ class Marks:
     size_key: Key = field(default_factory=list)
 
     @classmethod
-    def of(cls, n_points: int, color: pd.Series | None, size: pd.Series | None) -> "Marks":
+    def of(cls, n_points: int, color: pd.Series | None, size: pd.Series | None, n_sources: int = 0) -> "Marks":
+        """With two modes, the points after the first `n_sources` are squares."""
         area = float(np.clip(250 / np.sqrt(n_points), 1.5, 50))
         marks = cls(np.tile(to_rgba(look.BLUE), (n_points, 1)), np.full(n_points, "o"), np.full(n_points, area))
+        if n_sources:
+            marks.shapes[n_sources:] = "s"
         if color is not None:
             marks.color_title = _title(color)
             (marks._color_by_value if _is_number(color) else marks._color_by_category)(color)
@@ -53,14 +56,14 @@ class Marks:
         return marks
 
     def draw(self, ax: Axes, xy: NDArray[np.float64], *, rasterized: bool) -> None:
-        """Draw the points, small ones over large ones."""
+        """Draw the points, small ones over large ones and rare shapes over common ones."""
         order = np.argsort(-self.areas, kind="stable")
-        for shape in dict.fromkeys(self.shapes):
+        for shape in pd.Series(self.shapes).value_counts().index:
             rows = order[self.shapes[order] == shape]
             ax.scatter(
                 xy[rows, 0],
                 xy[rows, 1],
-                s=self.areas[rows],
+                s=self.areas[rows] * (np.pi / 4 if shape == "s" else 1),  # A square would outweigh its circle.
                 c=self.colors[rows],
                 marker=shape,
                 edgecolors="white",
@@ -91,19 +94,22 @@ class Marks:
     def _color_by_category(self, color: pd.Series) -> None:
         values = pd.Categorical(color).remove_unused_categories()
         counts = np.bincount(values.codes[values.codes >= 0])
-        limit = _MAX_CATEGORIES if self.areas.min() >= _SHAPE_AREA else len(_HUES)
+        has_free_shapes = self.areas.min() >= _SHAPE_AREA and (self.shapes == "o").all()
+        limit = _MAX_CATEGORIES if has_free_shapes else len(_HUES)
         commonest = np.sort(np.argsort(-counts, kind="stable")[:limit])
         for place, code in enumerate(commonest):
             shape, hue = divmod(place, len(_HUES))
-            self._paint(values.codes == code, look.shorten(values.categories[code]), _HUES[hue], _SHAPES[shape])
+            if has_free_shapes:
+                self.shapes[values.codes == code] = _SHAPES[shape]
+            self._paint(values.codes == code, look.shorten(values.categories[code]), _HUES[hue])
         missing = values.codes < 0
         self._paint(~missing & ~np.isin(values.codes, commonest), f"{len(counts) - limit:,} more", look.MUTED)
         self._paint(missing, "missing", look.GREY)
 
-    def _paint(self, rows: NDArray[np.bool_], label: str, color: str, shape: str = "o") -> None:
+    def _paint(self, rows: NDArray[np.bool_], label: str, color: str) -> None:
         if rows.any():
-            self.colors[rows], self.shapes[rows] = to_rgba(color), shape
-            self.color_key.append((label, _swatch(color, shape, 36)))
+            self.colors[rows] = to_rgba(color)
+            self.color_key.append((label, _swatch(color, self.shapes[rows][0], 36)))
 
     def _size_by_value(self, size: pd.Series, plain_area: float) -> None:
         if not (pd.api.types.is_numeric_dtype(size.infer_objects()) or size.isna().all()):

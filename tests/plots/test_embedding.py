@@ -7,6 +7,7 @@ from matplotlib.collections import EllipseCollection, LineCollection, PathCollec
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.text import Text
 
 from bayesembed.plots import embedding, look
 from bayesembed.plots.embedding import plot_embedding
@@ -138,3 +139,40 @@ def test_given_axes_are_drawn_on_even_in_a_subfigure(make_points):
 def test_bad_options_are_explained(make_points, options, message):
     with pytest.raises(ValueError, match=message):
         plot_embedding(make_points(3), **options)
+
+
+def test_regions_that_bury_the_map_are_kept_for_the_best_connected(make_points):
+    points, hubs = make_points(60).assign(sd_0=20.0, sd_1=20.0), np.arange(50, 60)
+    figure = plot_embedding(points, links=np.column_stack([hubs, np.roll(hubs, 1)]))
+    (ellipses,), ax = drawn(figure, EllipseCollection), figure.axes[0]
+    np.testing.assert_allclose(ellipses.get_offsets(), points[["mean_0", "mean_1"]].iloc[hubs])
+    assert "10 best-connected of 60 points" in ax.get_xlabel()
+    assert "The median region is" in ax.get_xlabel()
+
+
+def test_names_in_a_small_huddle_stand_off_with_lines_to_their_points(make_points):
+    points = make_points(12)
+    points.loc[points.index[2:], ["mean_0", "mean_1"]] *= 0.02
+    figure = plot_embedding(points)
+    figure.draw_without_rendering()
+    labels = figure.axes[0].texts
+    assert len(labels) == 12
+    assert any(label.arrow_patch for label in labels)
+    boxes = [Text.get_window_extent(label) for label in labels]  # without the lines
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+def test_shapes_tell_the_modes_apart_whatever_the_colours(make_points):
+    points = make_points(30)
+    figure = plot_embedding(points, color=pd.Series([*"abcdefghij"] * 3), n_sources=12)
+    targets, sources = drawn(figure, PathCollection)
+    np.testing.assert_allclose(sources.get_offsets(), points[["mean_0", "mean_1"]][:12])
+    assert len(targets.get_paths()[0].vertices) == 5
+    assert "squares are targets" in figure.axes[0].get_xlabel()
+
+
+def test_a_map_of_inner_products_marks_its_origin_and_claims_no_distances(make_points):
+    ax = plot_embedding(make_points(5), inner=True).axes[0]
+    assert len(ax.lines) == 2
+    assert "inner products" in ax.get_xlabel()
+    assert "distances" not in ax.get_xlabel()
