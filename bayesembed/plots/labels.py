@@ -1,7 +1,6 @@
 """Write names beside points, clear of one another."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -42,14 +41,14 @@ def place_labels(
     frame = ax.bbox.get_points() * to_points
     dots = np.stack([centres - radii, centres + radii], axis=1)
     halo = withStroke(linewidth=2, foreground="white", alpha=0.85)
-    style = look.text_style(look.SMALL) | {"ha": "center", "va": "center", "in_layout": False, "path_effects": [halo]}
-    write = partial(ax.annotate, textcoords="offset points", zorder=4, **style)
+    style = look.text_style(look.SMALL)
+    style.update(textcoords="offset points", ha="center", va="center", in_layout=False, path_effects=[halo], zorder=4)
     lengths = np.reshape(_LEADERS if leaders else 0, (-1, 1, 1))
 
     taken: list[Floats] = []
     named: list[int] = []
     for row, name in names.items():
-        label = write(name, tuple(xy[row]), xytext=(0, 0))
+        label = ax.annotate(name, tuple(xy[row]), (0, 0), **style)
         half = np.array(label.get_window_extent().size) * to_points / 2 + _GAP / 2
         label.remove()
         away = (radii[row] + _GAP + lengths) / np.linalg.norm(_DIRECTIONS, axis=1, keepdims=True)
@@ -65,8 +64,8 @@ def place_labels(
         hidden = _overlaps(centres[row] + np.zeros((1, 2, 2)), np.reshape(taken, (-1, 2, 2)))[0]
         if force or not (clashes[best] or hidden or (covered[best] and len(named) >= _MAY_COVER_POINTS)):
             line = {"arrowstyle": "-", "color": look.INK, "linewidth": 0.5, "shrinkA": 0, "shrinkB": radii[row, 0]}
-            stands_off = best >= len(_DIRECTIONS)
-            write(name, tuple(xy[row]), xytext=tuple(offsets[best]), arrowprops=line if stands_off else None)
+            leader = line if best >= len(_DIRECTIONS) else None
+            ax.annotate(name, tuple(xy[row]), tuple(offsets[best]), arrowprops=leader, **style)
             taken.append(boxes[best])
             named.append(row)
     return len(named)
