@@ -125,8 +125,10 @@ class Monitor:
 
         groups = self._watch(run.sites)
         if failing := {name: group for name, group in groups.items() if not group.passes()}:
-            disagreeing = [group.values[:, :, group.measures[0] > WORST_RHAT] for group in failing.values()]
-            problems.append(_chain_problem(_listing(list(failing)), np.concatenate(disagreeing, axis=2), run))
+            parts = [group.values[:, :, group.measures[0] > WORST_RHAT] for group in failing.values()]
+            disagreeing = np.concatenate(parts, axis=2)
+            is_apart = bool(disagreeing.size) and (_in_modes(disagreeing) or self.is_stuck(run.sites))
+            problems.append(_chain_problem(_listing(list(failing)), disagreeing, is_apart, run))
         rhat, ess = map(np.concatenate, zip(*(group.measures for group in groups.values()), strict=True))
         return Diagnostics(float(rhat.max()), float(ess.min()), problems, "posterior")
 
@@ -149,14 +151,14 @@ def _in_modes(disagreeing: NDArray[Any]) -> bool:
     return chains > 1 and (early + late).var(axis=0, ddof=1).mean() > _MODES_RATIO * ((early - late) ** 2).mean()
 
 
-def _chain_problem(names: str, disagreeing: NDArray[Any], run: Run) -> str:
+def _chain_problem(names: str, disagreeing: NDArray[Any], is_apart: bool, run: Run) -> str:
     more = f"`fit.extend({max(run.shape[1], 500)})`"
     if not disagreeing.size:
         return (
             f"The chains nearly agree, but have too few effective draws of {names} (the aim is R-hat at most {RHAT} "
             f"and {ESS} effective draws). Add more with {more}."
         )
-    if _in_modes(disagreeing):
+    if is_apart:
         return (
             f"The chains have settled in different modes, and disagree on {names}. Intervals span the modes that were "
             "found, but not in the right proportions, and a few more draws will not mend that. Use more chains, or a "

@@ -141,6 +141,8 @@ class LatentSpaceFit(NetworkFit):
         return plot_embedding(
             self._points,
             links=self.data.pairs,
+            n_sources=self.data.n_sources,
+            inner=self._problem.structure.inner,
             color=self._by_node(color),
             size=self._by_node(size),
             labels=self._by_node(labels),

@@ -48,6 +48,7 @@ class LatentSpaceProblem(Problem):
         model = f"{self.structure.describe()}, for {self.family.name} ties."
         if not self.family.has_zeros:
             model += " Every observed pair has a weight, so the score is the expected weight."
+            model += " The two directions of a pair are taken as independent." * self.data.directed
         return [self.data.describe(), *self.data.notes, model]
 
     def to_dataset(self) -> Any:
