@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 import bayesembed as be
 from bayesembed.models.networks import fit as network_fit
 from bayesembed.models.networks import tie_rankings
-from bayesembed.models.networks.latent_space import missing
+from bayesembed.models.networks.latent_space.search import missing
 
 
 @pytest.fixture(scope="module")

@@ -99,8 +99,8 @@ def _call(code: str) -> Call:
         tree = ast.Name(identifier(code))  # such as years.2020
     if isinstance(tree, ast.Name) and tree.id == "edges":
         raise DataError("The intercept is always there, and does the work of 'edges'. Drop that term.")
-    if isinstance(tree, ast.Name) and tree.id == "mutual":
-        raise DataError("Reciprocity is an argument of the model, not a term. Drop 'mutual' from the formula.")
+    if isinstance(tree, ast.Name) and tree.id in ("mutual", "reciprocity"):
+        raise DataError(f"Reciprocity is an argument of the model, not a term. Drop {tree.id!r} from the formula.")
     function = tree.func.id if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) else None
     if function is None or function in (*FUNCTIONS, *SCALINGS, *BASES, "C"):
         shown = "x" if isinstance(tree, ast.Constant) else written(code)

@@ -1,1 +1,1 @@
-"""The latent space model of a network, and the compiled code that accelerates it."""
+"""The latent space model of a network."""

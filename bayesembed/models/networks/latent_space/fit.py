@@ -13,8 +13,8 @@ from bayesembed.data.attributes import ByNode, values_by_id
 from bayesembed.data.roles import ROLES
 from bayesembed.models.networks.fit import NetworkFit
 from bayesembed.models.networks.latent_space import symmetries
-from bayesembed.models.networks.latent_space.missing import missing_search
 from bayesembed.models.networks.latent_space.problem import LatentSpaceProblem
+from bayesembed.models.networks.latent_space.search.missing import missing_search
 from bayesembed.models.networks.tie_rankings import Search
 from bayesembed.posterior import ranking
 from bayesembed.posterior.problem import flatten
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from bayesembed.models.networks.latent_space.newcomers import PlacedFit
+    from bayesembed.models.networks.latent_space.newcomers.placed import PlacedFit
     from bayesembed.plots.report import Section
 
-_NEEDED = 0.05
+_NEEDED = 0.1  # of the variance. An axis that holds only noise often has half as much
 
 
 class LatentSpaceFit(NetworkFit):
@@ -59,7 +59,7 @@ class LatentSpaceFit(NetworkFit):
     def dimensions(self, prob: float = 0.9) -> pd.DataFrame:
         """The nodes' standard deviation along each principal axis of a draw, the widest first, with its interval.
 
-        `share` is the axis's mean share of the variance, and `p_needed` the probability that this is over 5%.
+        `share` is the axis's mean share of the variance, and `p_needed` the probability that this is over 10%.
         """
         spreads = symmetries.axis_spreads(flatten(self._run.sites)["position"], self._problem.structure)
         shares = spreads**2 / (spreads**2).sum(axis=1, keepdims=True)
@@ -102,7 +102,7 @@ class LatentSpaceFit(NetworkFit):
             seed: the same seed gives the same draws.
             progress: whether to show progress, once a few seconds have passed.
         """
-        from bayesembed.models.networks.latent_space.newcomers import place
+        from bayesembed.models.networks.latent_space.newcomers.placed import place
 
         return place(self, ties, nodes, observed, missing, weight, pair_attributes or {}, seed, progress)
 

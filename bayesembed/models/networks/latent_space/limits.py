@@ -11,7 +11,7 @@ from bayesembed.inference.svi import SVI
 from bayesembed.models.networks.latent_space.structure import Structure
 
 GIBBS_UP_TO = 150  # nodes, for engine="auto"
-NUTS_UP_TO = 600
+NUTS_UP_TO, _LONG_RUNS_UP_TO = 600, 400
 MOST_NODES = {"gibbs": 1000, "nuts": 10_000, "svi": 1_000_000}
 MOST_BYTES = 16e9
 
@@ -27,10 +27,16 @@ def default_engine(network: Network, structure: Structure) -> Engine:
     if network.bipartite:  # a one-mode network of this size has as many pairs
         size = max(math.isqrt(2 * network.n_sources * (size - network.n_sources)), size // 3)
     if size > NUTS_UP_TO:
-        is_huge = network.n_nodes > 50_000 or network.n_ties > 500_000  # so that memory holds few draws anyway
+        is_huge = network.n_nodes > 50_000 or _listed(network, structure) > 500_000
         return SVI(steps=600, max_draws=100) if is_huge else SVI()
-    # A tight cluster or a vanishing axis makes a funnel, in which the usual steps diverge.
-    return NUTS(target_accept=0.9) if structure.clusters or "axis_scale" in structure.sites else NUTS()
+    # A vanishing axis or a tight cluster makes a funnel, in which the usual steps diverge.
+    accept = 0.95 if "axis_scale" in structure.sites else 0.9 if structure.clusters else NUTS.target_accept
+    return NUTS(target_accept=accept, max_draws=NUTS.max_draws if size <= _LONG_RUNS_UP_TO else 2500)
+
+
+def _listed(network: Network, structure: Structure) -> int:
+    """The pairs that are held one by one."""
+    return (network.n_ties if structure.has_zeros else network.n_observed) + len(network.missing)
 
 
 def estimate_bytes(network: Network, structure: Structure, engine: str) -> float:
@@ -39,7 +45,7 @@ def estimate_bytes(network: Network, structure: Structure, engine: str) -> float
     per_pair = _BYTES_PER_PAIR.get(engine, 0) + 4 * columns * (engine == "gibbs")
     per_tie = _BYTES_PER_TIE + 4 * (1 + network.directed) * (~structure.covariates.is_additive).sum()
     per_node = _BYTES_PER_UNKNOWN * (structure.dim + 2) + 50 * columns
-    return _BYTES_OF_DRAWS + per_pair * n**2 + per_tie * (network.n_ties + len(network.missing)) + per_node * n
+    return _BYTES_OF_DRAWS + per_pair * n**2 + per_tie * _listed(network, structure) + per_node * n
 
 
 def require_room(network: Network, structure: Structure, engine: Engine) -> None:

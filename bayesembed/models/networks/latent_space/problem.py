@@ -15,12 +15,12 @@ from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.models.networks.families import Family, Graded, require_possible
 from bayesembed.models.networks.latent_space import limits, symmetries
-from bayesembed.models.networks.latent_space.accelerators import FusedDensity, TemperedSweep
 from bayesembed.models.networks.latent_space.affinity import Affinity
 from bayesembed.models.networks.latent_space.averaging import averaging
-from bayesembed.models.networks.latent_space.blocks import count_blocks
+from bayesembed.models.networks.latent_space.compiled.accelerators import FusedDensity, TemperedSweep
+from bayesembed.models.networks.latent_space.compiled.blocks import count_blocks
 from bayesembed.models.networks.latent_space.program import program
-from bayesembed.models.networks.latent_space.simulation import draw_ties
+from bayesembed.models.networks.latent_space.search.simulation import draw_ties
 from bayesembed.models.networks.latent_space.structure import Structure
 from bayesembed.models.networks.queries import (
     Pairs,

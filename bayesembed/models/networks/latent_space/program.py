@@ -11,7 +11,7 @@ from numpyro.distributions.transforms import AffineTransform
 
 from bayesembed.data.network import Network
 from bayesembed.models.networks.families import Binary, Family
-from bayesembed.models.networks.latent_space.layout import SMOOTHING
+from bayesembed.models.networks.latent_space.compiled.layout import SMOOTHING
 from bayesembed.models.networks.latent_space.structure import Structure
 from bayesembed.models.networks.queries import observed_pairs
 

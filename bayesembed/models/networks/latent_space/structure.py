@@ -30,6 +30,7 @@ class Site(NamedTuple):
 class Structure:
     dim: int
     inner: bool
+    has_zeros: bool
     clusters: int  # 0 without
     effects: list[str]
     sites: dict[str, Site]
@@ -61,7 +62,9 @@ class Structure:
             sites["cluster_scale"] = Site(model.cluster_scale, (model.clusters,))
         sites = {name: site for name, site in sites.items() if 0 not in site.shape}
         standards = _standards(covariates, network)
-        return cls(dim, model.kernel == "inner", model.clusters or 0, effects, sites, covariates, *standards)
+        return cls(
+            dim, model.kernel == "inner", family.has_zeros, model.clusters or 0, effects, sites, covariates, *standards
+        )
 
     def describe(self) -> str:
         size = (

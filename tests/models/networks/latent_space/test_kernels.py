@@ -9,8 +9,8 @@ from numba import njit
 from numpyro.infer.util import log_density
 
 import bayesembed as be
-from bayesembed.models.networks.latent_space import blocks, replicas
-from bayesembed.models.networks.latent_space.layout import name_sites
+from bayesembed.models.networks.latent_space.compiled import blocks, replicas
+from bayesembed.models.networks.latent_space.compiled.layout import name_sites
 from bayesembed.models.networks.latent_space.structure import is_positive
 from bayesembed.numerics import lanes
 

@@ -12,10 +12,10 @@ from scipy.special import log_expit, softmax
 
 import bayesembed as be
 from bayesembed.inference.driver import Run
-from bayesembed.models.networks.latent_space import placing, walkers
-from bayesembed.models.networks.latent_space.arrivals import join_newcomers
-from bayesembed.models.networks.latent_space.conditional import Space
 from bayesembed.models.networks.latent_space.fit import LatentSpaceFit
+from bayesembed.models.networks.latent_space.newcomers import placing, walkers
+from bayesembed.models.networks.latent_space.newcomers.arrivals import join_newcomers
+from bayesembed.models.networks.latent_space.newcomers.conditional import Space
 from bayesembed.models.networks.latent_space.structure import is_positive
 from bayesembed.posterior.diagnostics import Diagnostics
 from bayesembed.posterior.problem import flatten

@@ -9,11 +9,11 @@ from scipy.special import expit, softmax
 
 import bayesembed as be
 from bayesembed.models.networks.covariates import Covariates, Factor, Kind
-from bayesembed.models.networks.latent_space import missing
 from bayesembed.models.networks.latent_space.affinity import Affinity
-from bayesembed.models.networks.latent_space.ceiling import Ceiling
-from bayesembed.models.networks.latent_space.simulation import draw_ties
-from bayesembed.models.networks.latent_space.tree import Cut, search
+from bayesembed.models.networks.latent_space.search import missing
+from bayesembed.models.networks.latent_space.search.ceiling import Ceiling
+from bayesembed.models.networks.latent_space.search.simulation import draw_ties
+from bayesembed.models.networks.latent_space.search.tree import Cut, search
 from bayesembed.models.networks.queries import observed_pairs
 
 

@@ -168,7 +168,7 @@ def test_dimensions_are_the_principal_axes_of_each_draw(quick_fit, kernel):
     maps = np.concatenate(fit.idata.posterior["position"].values)
     spreads = np.linalg.svd(maps, compute_uv=False) / 15**0.5
     shares = spreads**2 / (spreads**2).sum(axis=1, keepdims=True)
-    expected = [spreads.mean(axis=0), shares.mean(axis=0), (shares > 0.05).mean(axis=0)]
+    expected = [spreads.mean(axis=0), shares.mean(axis=0), (shares > 0.1).mean(axis=0)]
     np.testing.assert_allclose(fit.dimensions()[["mean", "share", "p_needed"]].T, expected, rtol=1e-3)
 
 

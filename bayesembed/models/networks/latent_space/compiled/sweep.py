@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from bayesembed.inference.engine import Generator
 from bayesembed.inference.tempering import POWERS, exchange
-from bayesembed.models.networks.latent_space.groups import Groups
-from bayesembed.models.networks.latent_space.layout import COLUMN, Layout, dim_of
-from bayesembed.models.networks.latent_space.moves import Replicas, decide, jitter, keep, stride, tune
-from bayesembed.models.networks.latent_space.replicas import (
+from bayesembed.models.networks.latent_space.compiled.groups import Groups
+from bayesembed.models.networks.latent_space.compiled.layout import COLUMN, Layout, dim_of
+from bayesembed.models.networks.latent_space.compiled.moves import Replicas, decide, jitter, keep, stride, tune
+from bayesembed.models.networks.latent_space.compiled.replicas import (
     Neighbours,
     State,
     distance,
@@ -16,7 +16,7 @@ from bayesembed.models.networks.latent_space.replicas import (
     nodes_log_prior,
     row_of,
 )
-from bayesembed.models.networks.latent_space.scalar_moves import move_scalars
+from bayesembed.models.networks.latent_space.compiled.scalar_moves import move_scalars
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, inline, kernel, subroutine, uncounted
 from bayesembed.numerics.lanes import WIDTH, Lanes, add, full, if_positive, load, store

@@ -6,7 +6,7 @@ from scipy.special import logit
 
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Generator
-from bayesembed.models.networks.latent_space.layout import INTERCEPT, WEIGHT_SLOPE, Layout, Unknowns, slots_of
+from bayesembed.models.networks.latent_space.compiled.layout import INTERCEPT, WEIGHT_SLOPE, Layout, Unknowns, slots_of
 from bayesembed.models.networks.latent_space.structure import SAMPLED_PAIRS, Structure
 from bayesembed.models.networks.queries import random_pairs
 from bayesembed.numerics.arrays import Floats, Singles

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesembed.models.networks.latent_space.blocks import BACK, COUNTED, HIDDEN, OUT, Blocks, Listed
-from bayesembed.models.networks.latent_space.dyads import dyad
-from bayesembed.models.networks.latent_space.layout import (
+from bayesembed.models.networks.latent_space.compiled.blocks import BACK, COUNTED, HIDDEN, OUT, Blocks, Listed
+from bayesembed.models.networks.latent_space.compiled.dyads import dyad
+from bayesembed.models.networks.latent_space.compiled.layout import (
     INTERCEPT,
     LEVELS,
     NO_WEIGHTS,
@@ -18,14 +18,14 @@ from bayesembed.models.networks.latent_space.layout import (
     Unknowns,
     dim_of,
 )
-from bayesembed.models.networks.latent_space.terms import (
+from bayesembed.models.networks.latent_space.compiled.terms import (
     NodeTerms,
     PairTerms,
     add_node_slopes,
     add_to_effects,
 )
-from bayesembed.models.networks.latent_space.weights import normaliser, weight_term
-from bayesembed.models.networks.latent_space.within_block import add_block, closeness_of
+from bayesembed.models.networks.latent_space.compiled.weights import normaliser, weight_term
+from bayesembed.models.networks.latent_space.compiled.within_block import add_block, closeness_of
 from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
 from bayesembed.numerics.lanes import (

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Generator
 from bayesembed.models.networks.covariates import Covariates
-from bayesembed.models.networks.latent_space.ceiling import Ceiling
-from bayesembed.models.networks.latent_space.tree import Cut, search
+from bayesembed.models.networks.latent_space.search.ceiling import Ceiling
+from bayesembed.models.networks.latent_space.search.tree import Cut, search
 from bayesembed.models.networks.queries import Pairs
 from bayesembed.numerics.arrays import Floats, blocks
 

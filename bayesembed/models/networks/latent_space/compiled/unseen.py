@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.data.network import Network
-from bayesembed.models.networks.latent_space.layout import INTERCEPT, Layout
-from bayesembed.models.networks.latent_space.terms import NodeTerms
+from bayesembed.models.networks.latent_space.compiled.layout import INTERCEPT, Layout
+from bayesembed.models.networks.latent_space.compiled.terms import NodeTerms
 from bayesembed.numerics.arrays import Floats
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from bayesembed.data.network import Network
 from bayesembed.models.networks.covariates import Factor, Kind
-from bayesembed.models.networks.latent_space.layout import Layout, Unknowns, dim_of
+from bayesembed.models.networks.latent_space.compiled.layout import Layout, Unknowns, dim_of
 from bayesembed.models.networks.latent_space.structure import Structure
 from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import inline, subroutine, uncounted

@@ -21,9 +21,9 @@ from bayesembed.models.networks.covariates import Kind
 from bayesembed.models.networks.families import Binary, Family, Graded, require_possible
 from bayesembed.models.networks.formula import read_formula
 from bayesembed.models.networks.latent_space import symmetries
-from bayesembed.models.networks.latent_space.arrivals import join_newcomers, mark_newcomers
 from bayesembed.models.networks.latent_space.fit import LatentSpaceFit
-from bayesembed.models.networks.latent_space.placing import SETTLED_RHAT, draw_newcomers
+from bayesembed.models.networks.latent_space.newcomers.arrivals import join_newcomers, mark_newcomers
+from bayesembed.models.networks.latent_space.newcomers.placing import SETTLED_RHAT, draw_newcomers
 from bayesembed.models.networks.latent_space.problem import LatentSpaceProblem
 from bayesembed.numerics.arrays import Floats, spaced
 from bayesembed.posterior.diagnostics import ConvergenceWarning, Diagnostics

@@ -5,7 +5,7 @@
 
 from bayesembed.inference.engine import Generator
 from bayesembed.inference.tempering import POWERS
-from bayesembed.models.networks.latent_space.layout import (
+from bayesembed.models.networks.latent_space.compiled.layout import (
     COLUMN,
     FIRST,
     INTERCEPT,
@@ -18,9 +18,15 @@ from bayesembed.models.networks.latent_space.layout import (
     is_clustered,
     n_scalars_of,
 )
-from bayesembed.models.networks.latent_space.mixture import centre_slot, component, log_mixture, scale_slot, total_mass
-from bayesembed.models.networks.latent_space.moves import Replicas, decide, keep, stride, tune
-from bayesembed.models.networks.latent_space.replicas import (
+from bayesembed.models.networks.latent_space.compiled.mixture import (
+    centre_slot,
+    component,
+    log_mixture,
+    scale_slot,
+    total_mass,
+)
+from bayesembed.models.networks.latent_space.compiled.moves import Replicas, decide, keep, stride, tune
+from bayesembed.models.networks.latent_space.compiled.replicas import (
     Neighbours,
     State,
     log_prior,

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.priors import log_prior_and_slope
-from bayesembed.models.networks.latent_space.dyads import SAFE_DIRECTED_PRODUCT, SAFE_PRODUCT, dyad
-from bayesembed.models.networks.latent_space.layout import (
+from bayesembed.models.networks.latent_space.compiled.dyads import SAFE_DIRECTED_PRODUCT, SAFE_PRODUCT, dyad
+from bayesembed.models.networks.latent_space.compiled.layout import (
     COLUMN,
     FIRST,
     INTERCEPT,
@@ -27,8 +27,8 @@ from bayesembed.models.networks.latent_space.layout import (
     is_clustered,
     n_scalars_of,
 )
-from bayesembed.models.networks.latent_space.mixture import centre_slot, log_mixture
-from bayesembed.models.networks.latent_space.weights import normaliser, weight_term
+from bayesembed.models.networks.latent_space.compiled.mixture import centre_slot, log_mixture
+from bayesembed.models.networks.latent_space.compiled.weights import normaliser, weight_term
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
 from bayesembed.numerics.lanes import WIDTH, Lanes, exp, full, load, log, softplus_and_sigmoid, sqrt

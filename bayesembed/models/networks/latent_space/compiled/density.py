@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesembed.inference.priors import log_prior_and_slope
-from bayesembed.models.networks.latent_space.gradient import Observations, set_log_likelihood
-from bayesembed.models.networks.latent_space.layout import (
+from bayesembed.models.networks.latent_space.compiled.gradient import Observations, set_log_likelihood
+from bayesembed.models.networks.latent_space.compiled.layout import (
     COLUMN,
     FIRST,
     SCALE,
@@ -27,8 +27,8 @@ from bayesembed.models.networks.latent_space.layout import (
     is_clustered,
     n_scalars_of,
 )
-from bayesembed.models.networks.latent_space.mixture import add_mixture, centre_slot
-from bayesembed.models.networks.latent_space.unseen import Unseen
+from bayesembed.models.networks.latent_space.compiled.mixture import add_mixture, centre_slot
+from bayesembed.models.networks.latent_space.compiled.unseen import Unseen
 from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import borrowing, kernel, subroutine, summing
 from bayesembed.numerics.lanes import WIDTH, full, store

@@ -6,11 +6,11 @@ from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Compiled, Generator, Vector
 from bayesembed.inference.tempering import initial_ladder
 from bayesembed.models.networks.families import Family
-from bayesembed.models.networks.latent_space import density
-from bayesembed.models.networks.latent_space.blocks import Dealer, list_pairs
-from bayesembed.models.networks.latent_space.gradient import Observations
-from bayesembed.models.networks.latent_space.groups import find_groups
-from bayesembed.models.networks.latent_space.layout import (
+from bayesembed.models.networks.latent_space.compiled import density
+from bayesembed.models.networks.latent_space.compiled.blocks import Dealer, list_pairs
+from bayesembed.models.networks.latent_space.compiled.gradient import Observations
+from bayesembed.models.networks.latent_space.compiled.groups import find_groups
+from bayesembed.models.networks.latent_space.compiled.layout import (
     COLUMN,
     FIRST,
     SCALE,
@@ -20,13 +20,13 @@ from bayesembed.models.networks.latent_space.layout import (
     pair_states,
     responses_of,
 )
-from bayesembed.models.networks.latent_space.moves import Replicas
-from bayesembed.models.networks.latent_space.replicas import Neighbours
-from bayesembed.models.networks.latent_space.start import Start
+from bayesembed.models.networks.latent_space.compiled.moves import Replicas
+from bayesembed.models.networks.latent_space.compiled.replicas import Neighbours
+from bayesembed.models.networks.latent_space.compiled.start import Start
+from bayesembed.models.networks.latent_space.compiled.sweep import sweep
+from bayesembed.models.networks.latent_space.compiled.terms import node_terms, pair_terms
+from bayesembed.models.networks.latent_space.compiled.unseen import find_unseen
 from bayesembed.models.networks.latent_space.structure import Structure
-from bayesembed.models.networks.latent_space.sweep import sweep
-from bayesembed.models.networks.latent_space.terms import node_terms, pair_terms
-from bayesembed.models.networks.latent_space.unseen import find_unseen
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.lanes import WIDTH, zeros
 

@@ -11,9 +11,9 @@ import numpy as np
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Generator
 from bayesembed.models.networks.latent_space.affinity import Affinity
-from bayesembed.models.networks.latent_space.ceiling import Ceiling
-from bayesembed.models.networks.latent_space.sieve import PairSet, sift, tabled
-from bayesembed.models.networks.latent_space.tree import Cut
+from bayesembed.models.networks.latent_space.search.ceiling import Ceiling
+from bayesembed.models.networks.latent_space.search.sieve import PairSet, sift, tabled
+from bayesembed.models.networks.latent_space.search.tree import Cut
 from bayesembed.models.networks.queries import Pairs
 from bayesembed.numerics.arrays import Floats
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from bayesembed.inference.engine import Generator
-from bayesembed.models.networks.latent_space.conditional import Likelihood, Prior, Space
+from bayesembed.models.networks.latent_space.newcomers.conditional import Likelihood, Prior, Space
 from bayesembed.numerics.alignment import find_turns
 from bayesembed.numerics.arrays import Floats, Singles
 

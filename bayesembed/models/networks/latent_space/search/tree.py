@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from bayesembed.inference.engine import Generator
 from bayesembed.models.networks.covariates import Factor, Kind
-from bayesembed.models.networks.latent_space.ceiling import Ceiling
+from bayesembed.models.networks.latent_space.search.ceiling import Ceiling
 from bayesembed.models.networks.queries import Pairs
 from bayesembed.numerics import lanes
 from bayesembed.numerics.arrays import Floats, Singles

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from bayesembed.models.networks.latent_space.layout import Layout, Unknowns, dim_of
+from bayesembed.models.networks.latent_space.compiled.layout import Layout, Unknowns, dim_of
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
 from bayesembed.numerics.lanes import WIDTH, Lanes, exp, full, lane, load, log, maximum, total

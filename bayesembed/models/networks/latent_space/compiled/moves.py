@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesembed.inference.engine import Generator
 from bayesembed.inference.tempering import Ladder
-from bayesembed.models.networks.latent_space.replicas import State
+from bayesembed.models.networks.latent_space.compiled.replicas import State
 from bayesembed.numerics.compiling import borrowing, inline
 from bayesembed.numerics.lanes import Lanes, if_positive, load, log, store, uniform
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Generator
 from bayesembed.models.networks.families import Binary, Family
-from bayesembed.models.networks.latent_space.layout import TIED, UNOBSERVED, UNTIED, pair_states, responses_of
+from bayesembed.models.networks.latent_space.compiled.layout import TIED, UNOBSERVED, UNTIED, pair_states, responses_of
 from bayesembed.models.networks.latent_space.structure import Structure
 from bayesembed.numerics.arrays import Singles, blocks
 from bayesembed.numerics.lanes import WIDTH

@@ -19,9 +19,9 @@ from scipy.special import expit
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.networks.latent_space.affinity import Affinity
-from bayesembed.models.networks.latent_space.ceiling import Ceiling
-from bayesembed.models.networks.latent_space.sieve import PairSet, tabled
-from bayesembed.models.networks.latent_space.tree import Cut, search
+from bayesembed.models.networks.latent_space.search.ceiling import Ceiling
+from bayesembed.models.networks.latent_space.search.sieve import PairSet, tabled
+from bayesembed.models.networks.latent_space.search.tree import Cut, search
 from bayesembed.models.networks.queries import Pairs, returned
 from bayesembed.models.networks.tie_rankings import Found, Search
 from bayesembed.numerics.arrays import Floats, blocks

@@ -8,10 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesembed.models.networks.latent_space.blocks import BACK, OUT, Blocks
-from bayesembed.models.networks.latent_space.dyads import SAFE_DIRECTED_PRODUCT, SAFE_PRODUCT, dyad
-from bayesembed.models.networks.latent_space.layout import INTERCEPT, SMOOTHING, UNTIED, Layout, Unknowns, dim_of
-from bayesembed.models.networks.latent_space.terms import PairTerms, Row, add_row_slopes, fill_row, make_row
+from bayesembed.models.networks.latent_space.compiled.blocks import BACK, OUT, Blocks
+from bayesembed.models.networks.latent_space.compiled.dyads import SAFE_DIRECTED_PRODUCT, SAFE_PRODUCT, dyad
+from bayesembed.models.networks.latent_space.compiled.layout import (
+    INTERCEPT,
+    SMOOTHING,
+    UNTIED,
+    Layout,
+    Unknowns,
+    dim_of,
+)
+from bayesembed.models.networks.latent_space.compiled.terms import PairTerms, Row, add_row_slopes, fill_row, make_row
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, subroutine
 from bayesembed.numerics.lanes import (

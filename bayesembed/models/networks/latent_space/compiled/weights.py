@@ -2,7 +2,7 @@
 
 import math
 
-from bayesembed.models.networks.latent_space.layout import COUNTS, LEVELS, WEIGHT_NOISE, Layout
+from bayesembed.models.networks.latent_space.compiled.layout import COUNTS, LEVELS, WEIGHT_NOISE, Layout
 from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import borrowing, uncounted
 from bayesembed.numerics.lanes import Lanes, exp, full, if_positive, load, softplus_and_sigmoid

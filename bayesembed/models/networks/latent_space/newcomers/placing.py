@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from bayesembed.inference.engine import Arrays, Generator, Uncertainty
-from bayesembed.models.networks.latent_space.conditional import Space
+from bayesembed.models.networks.latent_space.newcomers.conditional import Space
+from bayesembed.models.networks.latent_space.newcomers.walkers import Frame, Walker, move_together
 from bayesembed.models.networks.latent_space.problem import LatentSpaceProblem
-from bayesembed.models.networks.latent_space.walkers import Frame, Walker, move_together
 from bayesembed.numerics.arrays import Floats, Singles, spaced
 
 SETTLED_RHAT = 1.1

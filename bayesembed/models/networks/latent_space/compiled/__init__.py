@@ -1,0 +1,1 @@
+"""The compiled kernels that accelerate the program: a fused gradient and a tempered sweep."""

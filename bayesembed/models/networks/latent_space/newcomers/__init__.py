@@ -1,0 +1,1 @@
+"""Nodes that were not in a fit, placed without fitting again."""
