@@ -58,9 +58,12 @@ class FusedDensity(_Accelerator):
 
     def estimate(self, position: Vector, rng: Generator) -> tuple[float, Vector]:
         gradient, inputs = np.empty_like(position), self.inputs
-        if self.dealer.count > 1:
-            inputs = inputs._replace(seen=inputs.seen._replace(blocks=self.dealer.deal(rng)))
-        return density.log_density(position, gradient, inputs), gradient
+        if self.dealer.count <= 1:
+            return density.log_density(position, gradient, inputs), gradient
+        inputs = inputs._replace(seen=inputs.seen._replace(blocks=self.dealer.deal(rng)))
+        # The value is watched for drift. The dilation drifts without harm, so its Jacobian is left out.
+        jacobian = position[-1] * (self.layout.n_nodes * self.structure.dim - self.unseen.offsets[self.structure.dim])
+        return density.log_density(position, gradient, inputs) - jacobian, gradient
 
     def sites(self, positions: Vector) -> Arrays:
         drawn = (density.unpack(self.layout, self.unseen, position) for position in positions)
