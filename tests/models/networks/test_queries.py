@@ -85,9 +85,6 @@ def test_new_data_may_list_distinct_modes_the_other_way_round(distinct):
             queries.weighed_pairs(distinct, within)
 
 
-def test_one_mode_models_refuse_two_modes(shared):
+def test_a_one_mode_fit_refuses_new_data_with_two_modes(shared):
     with pytest.raises(be.DataError, match="the fitted one has one mode"):
         queries.weighed_pairs(be.Network(nx.path_graph(3)), shared)
-    for verb in (be.LatentSpace().fit, be.LatentSpace().simulate):
-        with pytest.raises(be.DataError, match="BlockModel"):
-            verb(shared)

@@ -22,7 +22,7 @@ def two_modes(rows, columns):
         (chain(150), {}, be.Gibbs()),
         (chain(151), {}, be.NUTS()),
         (chain(30), {"dim": 4}, be.NUTS()),
-        (chain(30), {"dim": "auto"}, be.NUTS(target_accept=0.9)),
+        (chain(30), {"dim": "auto"}, be.NUTS(target_accept=0.95)),
         (chain(300), {"clusters": 3}, be.NUTS(target_accept=0.9)),
         (chain(601), {}, be.SVI()),
         (two_modes(40, 1000), {}, be.NUTS()),
