@@ -9,17 +9,10 @@ from typing import Any
 import numpy as np
 
 from bayesembed.inference.engine import Generator, Vector
-from bayesembed.numerics.compiling import inline, kernel, summing
+from bayesembed.numerics.compiling import inline, kernel
+from bayesembed.numerics.scalars import dot
 
 _DIVERGENCE = 1000.0
-
-
-@summing
-def _dot(x: Vector, y: Vector) -> float:
-    value = 0.0
-    for i in range(len(x)):
-        value += x[i] * y[i]
-    return value
 
 
 @inline
@@ -30,7 +23,7 @@ def _copy(source: Vector, destination: Vector) -> None:
 
 @inline
 def _turned(first: Vector, last: Vector, momentum_sum: Vector) -> bool:
-    return _dot(first, momentum_sum) <= 0 or _dot(last, momentum_sum) <= 0
+    return dot(first, momentum_sum) <= 0 or dot(last, momentum_sum) <= 0
 
 
 @inline
@@ -60,7 +53,7 @@ def transition(
     size = len(position)
     start_value = log_density(position, gradient, data)
     momentum_sum = rng.standard_normal(size)
-    start_energy = _dot(momentum_sum, momentum_sum) / 2 - start_value
+    start_energy = dot(momentum_sum, momentum_sum) / 2 - start_value
     ends = np.empty((2, 3, size))
     for side in range(2):
         _copy(position, ends[side, 0])
@@ -76,7 +69,7 @@ def transition(
         point, momentum, new_log_weight = ends[side], ends[side, 1], -np.inf
         for leaf in range(2**depth):
             value = _leapfrog(log_density, data, point, scale, step if side else -step)
-            gain = start_energy - (_dot(momentum, momentum) / 2 - value)
+            gain = start_energy - (dot(momentum, momentum) / 2 - value)
             leapfrogs += 1
             if not gain > -_DIVERGENCE:
                 return accepted / leapfrogs, leapfrogs, True

@@ -6,9 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
+from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.compiling import borrowing, subroutine, summing, uncounted
 
 _SHORT = 8  # a product of so many factors is quicker than two log gammas, and Stirling's series holds beyond
+
+
+@summing
+def dot(left: Floats, right: Floats) -> float:
+    value = 0.0
+    for entry in range(len(left)):
+        value += left[entry] * right[entry]
+    return value
 
 
 @borrowing

@@ -125,7 +125,7 @@ def test_subsampled_estimates_are_unbiased(case, monkeypatch):
     exact, subsampled = target.compiled().density, target.subsampled()
     position = exact.start(rng)
     position += rng.normal(0, 0.2, len(position))
-    estimates = np.array([np.r_[subsampled.estimate(np.r_[position, 0], rng)][:-1] for _ in range(8000)])
+    estimates = np.array([np.r_[subsampled.estimate(position, rng)] for _ in range(8000)])
     error = estimates.std(axis=0) / np.sqrt(len(estimates))
     assert error[0] > 0.01
     np.testing.assert_array_less(abs(estimates.mean(axis=0) - np.r_[exact.estimate(position, rng)]), 4.5 * error + 1e-3)
@@ -134,11 +134,10 @@ def test_subsampled_estimates_are_unbiased(case, monkeypatch):
 @pytest.mark.parametrize("case", [{}, {"kernel": "inner"}, {"clusters": 2}], ids=str)
 def test_a_dilation_is_independent_of_the_unknowns_and_has_the_right_slope(case):
     exact, rng = make_problem(**case).target().compiled().density, np.random.default_rng(6)
-    layout, plain = exact.layout._replace(dilates=True), exact.start(rng)
+    layout, plain = exact.layout, exact.start(rng)
 
     def evaluate(position):
-        gradient = np.empty_like(position)
-        return density.log_density(position, gradient, exact.inputs._replace(layout=layout)), gradient
+        return exact.estimate(position, rng)
 
     dilated = np.r_[plain, 0.2]
     same = density.pack(exact.layout, exact.unseen, density.unpack(layout, exact.unseen, dilated))

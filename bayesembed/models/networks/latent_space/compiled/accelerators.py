@@ -44,7 +44,6 @@ class FusedDensity(_Accelerator):
 
     def __init__(self, network: Network, family: Family, structure: Structure, n_blocks: int) -> None:
         super().__init__(network, family, structure)
-        self.layout = self.layout._replace(dilates=n_blocks > 1)
         self.dealer = Dealer(network, n_blocks if family.has_zeros else 0)
         listed, terms = list_pairs(network, family, structure, self.dealer), pair_terms(network, structure, self.layout)
         seen = Observations(self.dealer.deal(), listed, self.node_terms, terms)
@@ -54,7 +53,8 @@ class FusedDensity(_Accelerator):
         return Compiled(self, density.log_density, self.inputs)
 
     def start(self, rng: Generator) -> Vector:
-        return density.pack(self.layout, self.unseen, self.first_guess(rng))
+        position = density.pack(self.layout, self.unseen, self.first_guess(rng))
+        return np.append(position, 0) if self.dealer.count > 1 else position  # a large map may dilate
 
     def estimate(self, position: Vector, rng: Generator) -> tuple[float, Vector]:
         gradient, inputs = np.empty_like(position), self.inputs
@@ -62,7 +62,8 @@ class FusedDensity(_Accelerator):
             return density.log_density(position, gradient, inputs), gradient
         inputs = inputs._replace(seen=inputs.seen._replace(blocks=self.dealer.deal(rng)))
         # The value is watched for drift. The dilation drifts without harm, so its Jacobian is left out.
-        jacobian = position[-1] * (self.layout.n_nodes * self.structure.dim - self.unseen.offsets[self.structure.dim])
+        dilation, dim = position[self.layout.n_unknowns :].sum(), self.structure.dim
+        jacobian = dilation * (self.layout.n_nodes * dim - self.unseen.offsets[dim])
         return density.log_density(position, gradient, inputs) - jacobian, gradient
 
     def sites(self, positions: Vector) -> Arrays:

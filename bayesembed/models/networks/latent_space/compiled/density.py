@@ -30,8 +30,9 @@ from bayesembed.models.networks.latent_space.compiled.layout import (
 from bayesembed.models.networks.latent_space.compiled.mixture import add_mixture, centre_slot
 from bayesembed.models.networks.latent_space.compiled.unseen import Unseen
 from bayesembed.numerics.arrays import Floats, Singles
-from bayesembed.numerics.compiling import borrowing, kernel, subroutine, summing
+from bayesembed.numerics.compiling import borrowing, kernel, subroutine
 from bayesembed.numerics.lanes import WIDTH, full, store
+from bayesembed.numerics.scalars import dot
 
 _DILATION_SD = 0.3
 
@@ -55,15 +56,7 @@ def units_of(layout: Layout, scalars: Floats, part: int) -> tuple[float, float, 
 
 @borrowing
 def _dilation(layout: Layout, position: Floats) -> float:
-    return position[-1] if layout.dilates else 0.0
-
-
-@summing
-def _dot(left: Floats, right: Floats) -> float:
-    summed = 0.0
-    for entry in range(len(left)):
-        summed += left[entry] * right[entry]
-    return summed
+    return position[-1] if len(position) > layout.n_unknowns else 0.0
 
 
 @borrowing
@@ -85,7 +78,7 @@ def unpack(layout: Layout, unseen: Unseen, position: Floats) -> Unknowns:
         values = np.zeros(stop - first)
         _add_multiple(values, spread, free)
         for change in range(unseen.offsets[part], unseen.offsets[part + 1]):
-            amount = _dot(unseen.basis[change, first:stop], free)
+            amount = dot(unseen.basis[change, first:stop], free)
             _add_multiple(values, (unit - spread) * amount, unseen.basis[change, first:stop])
             _add_multiple(scalars, unit * amount, unseen.makeup[change])
         for entry, value in enumerate(values):
@@ -102,7 +95,7 @@ def pack(layout: Layout, unseen: Unseen, at: Unknowns) -> Floats:
         parts.append(values / np.float64(spread) + (1 / unit - 1 / spread) * (basis @ values) @ basis)
         scalars -= (basis @ values) @ unseen.makeup[changes]
     head = np.linalg.solve(layout.directions[:, layout.slots].T, scalars[layout.slots])
-    return np.concatenate([head, *parts, np.zeros(int(layout.dilates))])
+    return np.concatenate([head, *parts])
 
 
 @subroutine
@@ -145,11 +138,11 @@ def _pull_back(inputs: Inputs, position: Floats, scalars: Floats, slopes: Unknow
         for entry in range(len(pulls)):
             pulls[entry] = spread * slopes.nodes[first + entry, column]
         n_unseen = unseen.offsets[part + 1] - unseen.offsets[part]
-        by_spread, by_unit = _dot(pulls, free) + len(free) - n_unseen, float(n_unseen)
+        by_spread, by_unit = dot(pulls, free) + len(free) - n_unseen, float(n_unseen)
         for change in range(unseen.offsets[part], unseen.offsets[part + 1]):
             basis = unseen.basis[change, first:stop]
-            along, amount = _dot(basis, pulls), _dot(basis, free)
-            wanted = unit * (along / spread + _dot(unseen.makeup[change], slopes.scalars))
+            along, amount = dot(basis, pulls), dot(basis, free)
+            wanted = unit * (along / spread + dot(unseen.makeup[change], slopes.scalars))
             by_spread, by_unit = by_spread - along * amount, by_unit + wanted * amount
             _add_multiple(pulls, wanted - along, basis)
         slopes.scalars[layout.parts[part, SCALE]] += shrinkage * by_spread + by_unit
@@ -157,8 +150,8 @@ def _pull_back(inputs: Inputs, position: Floats, scalars: Floats, slopes: Unknow
         value += (len(free) - n_unseen) * math.log(spread) + n_unseen * math.log(unit)
         start += stop - first
     for entry in range(len(layout.slots)):
-        gradient[entry] = _dot(layout.directions[entry], slopes.scalars)
-    if layout.dilates:
+        gradient[entry] = dot(layout.directions[entry], slopes.scalars)
+    if len(position) > layout.n_unknowns:
         gradient[-1] = by_dilation
     return value
 

@@ -45,6 +45,7 @@ class Span(NamedTuple):
 
 class Layout(NamedTuple):
     n_nodes: int
+    n_unknowns: int
     axes: Sized  # for the usual two a tuple, whose length is part of the type. Other numbers share one compilation
     shares: Floats  # of its scale, for the standard deviation of each column of the nodes' rows
     parts: NDArray[np.int64]  # of those rows: a COLUMN from node FIRST to STOP, and the slot of the SCALE that it has
@@ -63,7 +64,6 @@ class Layout(NamedTuple):
     weight_kind: int
     count_centre: float
     tally: Floats  # each distinct count or level, and how many ties have it
-    dilates: bool = False  # see `density.py`
 
 
 class Unknowns(NamedTuple):
@@ -123,6 +123,7 @@ def lay_out(network: Network, family: Family, structure: Structure) -> Layout:
     used = np.concatenate([np.ravel(where) for where in slots.values()])
     return Layout(
         n_nodes=network.n_nodes,
+        n_unknowns=len(used) + network.n_nodes * (structure.dim + len(structure.effects)),
         axes=(0, 1) if structure.dim == 2 else np.arange(structure.dim),
         shares=np.r_[structure.taper, 1, 1],
         parts=_parts(network, structure, slots),
