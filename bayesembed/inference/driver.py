@@ -21,6 +21,7 @@ from tqdm import tqdm
 
 from bayesembed.data.errors import require_count
 from bayesembed.inference.engine import Arrays, Batch, Engine, Generator, Sampler, Target
+from bayesembed.inference.interrupts import interrupt_deferred
 
 MOST_KEPT = 2000  # draws per chain, when the caller names no number of them
 FEWEST_KEPT = 4
@@ -252,12 +253,13 @@ class _Team:
             return
         began, count = time.monotonic(), min(self.round_size, goal - self.steps)
         self.steps += count
-        jobs = [self.pool.submit(chain.advance, self.sampler, self.steps, self.stride) for chain in self.chains]
-        while wait(jobs, timeout=0.1).not_done:  # an endless wait would be deaf to Ctrl-C on Windows
-            pass
-        for job in jobs:
-            job.result()
-        self.bar.update(count)
+        with interrupt_deferred():
+            jobs = [self.pool.submit(chain.advance, self.sampler, self.steps, self.stride) for chain in self.chains]
+            while wait(jobs, timeout=0.1).not_done:  # an endless wait would be deaf to Ctrl-C on Windows
+                pass
+            for job in jobs:
+                job.result()
+            self.bar.update(count)
         pace = count / max(time.monotonic() - began, 1e-6)
         self.round_size = int(np.clip(pace * _ROUND_SECONDS, 1, 4 * self.round_size))
 
