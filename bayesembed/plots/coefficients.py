@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesembed.plots import look
-from bayesembed.plots.ranking import _write_columns
+from bayesembed.plots.ranking import write_columns
 
 
 def plot_coefficients(table: pd.DataFrame, prob: float, ax: Axes | None = None) -> Figure:
@@ -45,7 +45,7 @@ def plot_coefficients(table: pd.DataFrame, prob: float, ax: Axes | None = None) 
     ax.set_xlabel(caption, **look.text_style(look.NORMAL, look.MUTED))
     cells = [_figures(*row) for row in zip(mean, lower, upper, strict=True)]
     columns = {"Mean" if has_intervals else "Estimate": [middle for middle, _ in cells]}
-    _write_columns(ax, columns | ({interval: [span for _, span in cells]} if has_intervals else {}))
+    write_columns(ax, columns | ({interval: [span for _, span in cells]} if has_intervals else {}))
     return look.figure_of(ax)
 
 

@@ -56,7 +56,7 @@ def plot_ranking(
         ax.text(0.5, 0.5, "Nothing to rank", transform=ax.transAxes, ha="center", va="center", **look.text_style())
 
     if not has_intervals:
-        _write_columns(ax, {"Rank": [_rank(rank) for rank in shown["rank_median"]]})
+        write_columns(ax, {"Rank": [_rank(rank) for rank in shown["rank_median"]]})
         return look.figure_of(ax)
     spans = zip(shown["rank_lower"], shown["rank_upper"], strict=True)
     columns = {
@@ -64,11 +64,11 @@ def plot_ranking(
         f"Rank\n{interval}": [_rank(low) if low == high else f"{_rank(low)} to {_rank(high)}" for low, high in spans],
         f"Chance of\ntop {k or 'k'}": [_chance(share) for share in shown["p_top_k"]],
     }
-    _write_columns(ax, columns)
+    write_columns(ax, columns)
     return look.figure_of(ax)
 
 
-def _write_columns(ax: Axes, columns: dict[str, list[str]]) -> None:
+def write_columns(ax: Axes, columns: dict[str, list[str]]) -> None:
     """Write right-aligned columns beside the axes, each as wide as its widest entry."""
     write = partial(
         ax.annotate, xytext=(0, 0), xycoords=ax.get_yaxis_transform(), textcoords="offset points", ha="right"

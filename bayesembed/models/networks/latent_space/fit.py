@@ -132,7 +132,7 @@ class LatentSpaceFit(NetworkFit):
         from bayesembed.plots.embedding import plot_embedding
 
         if color is None and self._problem.structure.clusters:
-            color = self._estimates()["community"]
+            color = self.communities()["community"].astype("category")
         elif color is None and self.data.bipartite:
             modes = np.where(np.arange(self.data.n_nodes) < self.data.n_sources, *ROLES)
             color = pd.Series(modes, self.data.nodes, name="mode")
