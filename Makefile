@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-docs test-slow test-install lint clean
+.PHONY: demo test test-docs test-system test-slow test-install lint clean
 
 demo: .venv/has-package
 	$(BIN)/bayesembed demo
@@ -12,6 +12,9 @@ test: .venv/has-test
 
 test-docs: .venv/has-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal -m docs
+
+test-system: .venv/has-test
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -rs -n 2 --dist worksteal -m system
 
 test-slow: .venv/has-test
 	$(BIN)/pytest -m slow
