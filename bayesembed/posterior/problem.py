@@ -15,6 +15,7 @@ from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.engines import ENGINES
 from bayesembed.posterior.diagnostics import Monitor
 from bayesembed.posterior.ranking import Scorer
+from bayesembed.posterior.units import Units
 
 Statistic = Callable[[Any], float | pd.Series]
 
@@ -116,6 +117,26 @@ class Problem(ABC):
     def log_likelihood(self, draws: Arrays, data: Any) -> tuple[pd.Index, Scorer]:
         """Labels for the units of new data, and the log density of each under each draw."""
         self._lacks("units of new data to score")
+
+    def units(self) -> Units:
+        """For `loo`: the observed units of the fitted data. They depend on neither the draws nor the engine."""
+        self._lacks("likelihood of its data, so it cannot be cross-validated or compared")
+
+    def unit_log_likelihood(self, draws: Arrays, units: Units) -> Scorer:
+        """From row numbers in `units` to each one's log likelihood under each draw, given all other observed units.
+
+        `units` are some of `self.units()`, or else those that `without` hid from this problem. The rows come in
+        blocks of about two million cells. Unknowns that belong to one unit alone are best integrated out.
+        """
+        self._lacks("likelihood of its data, so it cannot be cross-validated or compared")
+
+    def without(self, units: Units) -> "Problem":
+        """The same problem with some of its units unobserved, to be fitted afresh and then to score those units.
+
+        Nothing that it learns may depend on their outcomes. It is called, and its result is used, inside a job that
+        may run in another process.
+        """
+        self._lacks("way to leave units out")
 
     def replicate(self, draw: Arrays, rng: Generator) -> Any:
         """New data like the old, from a stack of one draw."""
