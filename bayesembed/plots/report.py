@@ -1,7 +1,7 @@
 """A report as HTML that needs nothing from outside: a whole page, or a fragment for a notebook."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -36,6 +36,15 @@ def render_page(title: str, verdict: str, ok: bool, sections: Sequence[Section])
 def render_fragment(title: str, verdict: str, ok: bool, sections: Sequence[Section]) -> str:
     """Return the same report for `_repr_html_`. It takes its text colour from the notebook, and styles only itself."""
     return _templates().get_template("fragment.html").render(title=title, verdict=verdict, ok=ok, sections=sections)
+
+
+def render_table(table: pd.DataFrame, notes: Iterable[str] = (), *, title: str = "") -> str:
+    """Return a table with notes beneath it, for the `_repr_html_` of a result. Empty notes are passed over.
+
+    All text is plain: a notebook reads none of it as markup or as mathematics.
+    """
+    sections = [Section(title, table=table), Section("", [note for note in notes if note])]
+    return render_fragment("", "", True, sections)
 
 
 @cache

@@ -41,7 +41,9 @@ class Check:
         return f"{self.table.to_string(float_format='{:.3g}'.format)}\n{self.note}".rstrip()
 
     def _repr_html_(self) -> str:
-        return self.table.to_html(float_format="{:.3g}".format) + (self.note and f"<p>{self.note}</p>")
+        from bayesembed.plots.report import render_table
+
+        return render_table(self.table, [self.note])
 
 
 def chosen_statistics(own: Mapping[str, Statistic], chosen: Iterable[str] | None) -> dict[str, Statistic]:

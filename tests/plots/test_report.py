@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesembed.plots.report import Section, render_fragment, render_page
+from bayesembed.plots.report import Section, render_fragment, render_page, render_table
 from bayesembed.plots.traces import plot_traces
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -27,6 +27,15 @@ def test_markup_is_shown_as_text_everywhere(render):
     page = render(text, text, True, [Section(text, [text], [text], table, figure)])
     assert "<b>" not in page
     assert html.unescape(page).count(text) == 10 + (render is render_page)
+
+
+def test_a_table_with_notes_is_neither_markup_nor_mathematics():
+    text = "<b>$x$</b>"
+    shown = render_table(pd.DataFrame({"mean": [0.5]}, [text]), [text, ""], title=text)
+    assert re.match(r'<div class="[^"]*tex2jax_ignore mathjax_ignore">', shown)
+    assert "<b>" not in shown
+    assert html.unescape(shown).count(text) == 3
+    assert shown.count("<p") == 1
 
 
 def test_the_page_embeds_its_figures_and_requests_nothing():
