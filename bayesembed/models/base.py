@@ -26,6 +26,7 @@ class Model(ABC, Generic[FitType]):
 
     engines: ClassVar[tuple[str, ...]]
     result: ClassVar[Any] = Fit
+    container: ClassVar[Any] = None  # reads its data from files, with options by keyword, for the command line
     unsaved_settings: ClassVar[Mapping[str, Any]] = {}  # what a saved fit had if it does not name them
 
     @abstractmethod

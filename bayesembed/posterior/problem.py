@@ -110,6 +110,10 @@ class Problem(ABC):
     def scores(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
         self._lacks("score to predict or rank")
 
+    def ids(self, field: str) -> pd.Index | None:
+        """All the ids that a field can hold, by which written ones are typed. None if it holds no ids."""
+        return None
+
     def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
         """The values of one field that are worth ranking, given the others."""
         self._lacks("score to predict or rank")

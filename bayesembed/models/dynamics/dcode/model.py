@@ -58,6 +58,7 @@ class DCODE(Model[DCODEFit]):
 
     engines = ("kalman", "nuts", "svi", "point", "bootstrap")
     result = DCODEFit
+    container = Cooccurrence
 
     def __post_init__(self) -> None:
         require_count("dim", self.dim)

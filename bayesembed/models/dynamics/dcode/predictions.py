@@ -95,6 +95,9 @@ class Predictions(Problem):
         numbers = np.array([distinct.setdefault(as_tuple(value), len(distinct)) for value in lists], int)
         return numbers, [self.data.locate_features(list(bag)) for bag in distinct]
 
+    def ids(self, field: str) -> pd.Index | None:
+        return {"entity": self.data.entities, "features": self.data.features}.get(field)
+
     def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
         return self.data.entities if field == "entity" else self.data.features
 

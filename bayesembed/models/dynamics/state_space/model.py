@@ -59,6 +59,7 @@ class StateSpace(Model[StateSpaceFit]):
 
     engines = ("kalman", "nuts", "svi", "point", "bootstrap")
     result = StateSpaceFit
+    container = TimeSeries
 
     def __post_init__(self) -> None:
         kept = {

@@ -54,6 +54,7 @@ class CrossDomain(Model[CrossDomainFit]):
 
     engines = ("nuts", "svi", "point", "bootstrap")
     result = CrossDomainFit
+    container = Pairs
 
     def __post_init__(self) -> None:
         if self.dim is not None:

@@ -49,6 +49,7 @@ class LatentTree(Model[TreeFit]):
 
     engines = ("gibbs", "svi", "nuts")
     result = TreeFit
+    container = Table
 
     def __post_init__(self) -> None:
         if self.states is not None:

@@ -44,6 +44,7 @@ class LowRankKernel(Model[LowRankFit]):
 
     engines = ("point", "bootstrap")
     result = LowRankFit
+    container = Table
 
     def __post_init__(self) -> None:
         if self.rank not in (None, "full"):

@@ -30,6 +30,7 @@ class KernelMean(Model[KernelMeanFit]):
 
     engines = ("exact", "nuts")
     result = KernelMeanFit
+    container = Samples.of
 
     def __post_init__(self) -> None:
         if self.length_scale is not None:

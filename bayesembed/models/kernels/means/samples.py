@@ -33,6 +33,11 @@ class Samples(dict[Hashable, Table]):
             return cls({name: Table(table.table.set_axis([0], axis=1)) for name, table in samples.items()})
         return cls({name: samples.first.aligned(table) for name, table in samples.items()})
 
+    @classmethod
+    def of(cls, x: Any, y: Any = None) -> Self:
+        """One sample, or two to compare."""
+        return cls.read(x if y is None else (x, y))
+
     @property
     def first(self) -> Table:
         return next(iter(self.values()))

@@ -65,6 +65,7 @@ class BlockModel(Model[CommunityFit]):
     strength_scale: dist.Distribution = field(default_factory=lambda: dist.Gamma(2.0, 6.0))
 
     result = CommunityFit
+    container = Network
 
     def __post_init__(self) -> None:
         if not isinstance(self.blocks, dist.Distribution | None):

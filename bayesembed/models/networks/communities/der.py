@@ -46,6 +46,7 @@ class DER(Model[CommunityFit]):
 
     engines = ("bootstrap", "point")
     result = CommunityFit
+    container = Network
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "blocks", require_block_count(self.blocks))

@@ -149,6 +149,9 @@ class CommunityProblem(Problem):
             raise ValueError(f"For this fit `kind` can be {' or '.join(map(repr, self._kinds))}, not {kind!r}.")
         return kind or self._kinds[0]
 
+    def ids(self, field: str) -> pd.Index | None:
+        return self.data.sources if field == "source" else self.data.targets
+
     def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
         return queries.candidates(self.data, field, query, all_pairs=not self.family.has_zeros)
 

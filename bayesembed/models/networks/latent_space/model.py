@@ -76,6 +76,7 @@ class LatentSpace(Model[LatentSpaceFit]):
 
     engines = ("gibbs", "nuts", "svi", "point", "bootstrap")
     result = LatentSpaceFit
+    container = Network
     unsaved_settings = MappingProxyType({"reciprocity": False})
 
     def __post_init__(self) -> None:

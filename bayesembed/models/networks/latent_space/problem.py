@@ -123,6 +123,9 @@ class LatentSpaceProblem(Problem):
         pairs = self.data.locate_pairs(table["source"], table["target"])
         return Scores(kinds[chosen], lambda rows: self._score(draws, pairs[rows], chosen))
 
+    def ids(self, field: str) -> pd.Index | None:
+        return self.data.sources if field == "source" else self.data.targets
+
     def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
         return candidates(self.data, field, query, all_pairs=not self.family.has_zeros)
 

@@ -60,6 +60,7 @@ class LDA(TopicModel[LDAFit]):
     """
 
     result = LDAFit
+    container = Corpus
 
     def bind(self, data: Any) -> "LDAProblem":
         corpus = data if isinstance(data, Corpus) else Corpus(data)
@@ -119,6 +120,9 @@ class LDAProblem(TopicProblem):
             return shares
 
         return Scores("share of the text", of_rows)
+
+    def ids(self, field: str) -> pd.Index | None:
+        return pd.RangeIndex(self.n_topics) if field == "topic" else None
 
     def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
         return pd.RangeIndex(self.n_topics) if field == "topic" else pd.Index(self.corpus.texts.unique())

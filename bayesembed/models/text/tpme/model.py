@@ -55,6 +55,7 @@ class TPME(TopicModel[TPMEFit]):
     echo: dist.Distribution = field(default_factory=lambda: dist.StudentT(3.0, 0.0, 2.5))
 
     result = TPMEFit
+    container = Messages
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -162,6 +162,9 @@ class TPMEProblem(TopicProblem):
 
         return Scores("probability of being a recipient", of_rows)
 
+    def ids(self, field: str) -> pd.Index | None:
+        return None if field == "text" else self.data.people
+
     def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
         if field == "text":
             return pd.Index(self.corpus.texts.unique())
