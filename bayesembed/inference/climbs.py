@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesembed.inference.driver import stack_padded
 from bayesembed.inference.engine import Arrays, Averaging, Batch, Density, Generator, Sampler, Search, Target, Vector
 from bayesembed.inference.svi import FIRST_SD, SVI, Approximation, has_settled
 from bayesembed.inference.traced import TracedDensity
+from bayesembed.numerics.arrays import stack_padded
 
 _USUAL_STEPS = 1000
 _FEWEST_AVERAGED = 8  # draws, however large they are

@@ -1,5 +1,6 @@
 """What every model shares: `fit`, and the truth behind simulated data."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -14,6 +15,7 @@ from numpyro.distributions import Distribution
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Arrays, Engine, Generator
 from bayesembed.posterior.fit import Fit
+from bayesembed.posterior.identity import identity
 from bayesembed.posterior.problem import Problem
 from bayesembed.posterior.settings import describe_setting
 
@@ -51,6 +53,8 @@ class Model(ABC, Generic[FitType]):
         threads: int | None = None,
         progress: bool = True,
         max_time: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        executor: Any = None,
     ) -> FitType:
         """Draw from the posterior. Ctrl-C after the warm-up returns the draws so far.
 
@@ -65,12 +69,17 @@ class Model(ABC, Generic[FitType]):
             threads: how many chains run at once. By default, one for each core.
             progress: whether to show a progress bar.
             max_time: seconds after which to stop and return the draws so far.
+            checkpoint: a file that holds the run as it goes. The same call goes on from it, to the same draws.
+            executor: an executor of `concurrent.futures`, or a Dask client, on which the chains run.
         """
-        controls = driver.Controls(threads, progress, max_time)
+        controls = driver.Controls(threads, progress, max_time, executor)
         problem = self.bind(data)
         chosen = self._choose(engine, problem)
         problem = problem.for_engine(chosen)
         problem.admit(chosen)
+        if checkpoint is not None:
+            known_by = identity(self, problem.to_dataset(), engine=chosen, chains=chains, draws=draws, seed=seed)
+            controls = controls.with_checkpoint(checkpoint, known_by)
         monitor = problem.monitor(controls.workers)
         run = driver.run(
             chosen,

@@ -21,12 +21,13 @@ def load(path: str | os.PathLike[str], model: Model[Any] | None = None) -> Any:
     Code is never saved. A fit whose model holds your own function or distribution opens with its draws alone, unless
     you pass that `model` again.
     """
-    saved = storage.read(Path(path))
+    saved = storage.read(path := Path(path).expanduser())
     if model is None:
         kind = getattr(importlib.import_module("bayesembed"), saved.model, None)
         if saved.settings is None or not (isinstance(kind, type) and issubclass(kind, Model)):
             return Fit(_DrawsAlone(saved), saved.run, saved.diagnostics)
-        model = kind(**{**kind.unsaved_settings, **decode_settings(saved.settings)})
+        with storage.known_to_this_release(path):
+            model = kind(**{**kind.unsaved_settings, **decode_settings(saved.settings)})
     elif repr(model) != saved.written or saved.settings not in (None, encode_settings(model.settings())):
         raise DataError(f"{str(path)!r} holds a fit of another model: {saved.written}, not {model!r}.")
     problem = model.bind(model.from_dataset(saved.data)).for_engine(saved.run.engine)

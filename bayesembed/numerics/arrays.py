@@ -1,6 +1,6 @@
-"""The types of arrays that annotations name most, and a way through their rows."""
+"""The types of arrays that annotations name most, and ways to cut and join their rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,3 +17,18 @@ def blocks(count: int, size: int) -> Iterator[slice]:
 def spaced(items: NDArray[Any], most: int) -> NDArray[Any]:
     """At most so many of the items, evenly spaced."""
     return items[np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)]
+
+
+def stack_padded(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Stack arrays along a new first axis. Shorter axes are filled up with zeros at the end."""
+    return concatenate_padded([np.asarray(array)[None] for array in arrays])
+
+
+def concatenate_padded(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    if len(shapes := {array.shape[1:] for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    ends = np.cumsum([len(array) for array in arrays])
+    joined = np.zeros((ends[-1], *np.max(list(shapes), axis=0)), np.result_type(*{array.dtype for array in arrays}))
+    for end, array in zip(ends, arrays, strict=True):
+        joined[end - len(array) : end, *map(slice, array.shape[1:])] = array
+    return joined

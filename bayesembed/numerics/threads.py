@@ -1,9 +1,13 @@
-"""A map over threads, for work that releases the interpreter's lock."""
+"""A map over threads, for work that releases the interpreter's lock, and a limit on BLAS's own threads."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,3 +25,30 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item], thread
             if len(started) > threads:
                 yield started.popleft().result()
         yield from (future.result() for future in started)
+
+
+class _OneBlasThread:
+    """Chains are the parallel work, and BLAS's threads would only fight them for the cores.
+
+    The limit holds for the whole process, so the last of the threads that asked for it lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._limit = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(threadpool_limits(1, "blas"))
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.close()
+
+
+one_blas_thread = _OneBlasThread()

@@ -21,6 +21,7 @@ from bayesembed.inference.engine import Arrays, Engine, Generator
 from bayesembed.posterior import labelled, ranking, storage
 from bayesembed.posterior.checks import Check, chosen_statistics, run_check
 from bayesembed.posterior.diagnostics import ConvergenceWarning, Diagnostics, Monitor
+from bayesembed.posterior.identity import identity
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 
 if TYPE_CHECKING:
@@ -238,14 +239,26 @@ class Fit:
         return Path(path)
 
     def extend(
-        self, draws: int, *, threads: int | None = None, progress: bool = True, max_time: float | None = None
+        self,
+        draws: int,
+        *,
+        threads: int | None = None,
+        progress: bool = True,
+        max_time: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        executor: Any = None,
     ) -> Self:
         """A new fit with `draws` more in each chain, the same as if the run had never stopped.
 
         A point estimate makes so many more restarts in each chain, and again keeps the best.
         """
-        controls = driver.Controls(threads, progress, max_time)
-        run = driver.resume(self._run, self._problem.full_target(), draws, controls)
+        controls = driver.Controls(threads, progress, max_time, executor)
+        target = self._problem.full_target()
+        if checkpoint is not None:
+            start = self.engine, self._run.steps, self._run.streams
+            known_by = identity(self.model, self._problem.to_dataset(), start=start, draws=draws)
+            controls = controls.with_checkpoint(checkpoint, known_by)
+        run = driver.resume(self._run, target, draws, controls)
         return self.judge(self._problem, run, self._problem.monitor(controls.workers))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,18 +1,23 @@
-"""A fit as one netCDF file that holds data only, never code. The format is described in docs/fits.md."""
+"""A fit as one netCDF file that holds data only, never code. The format is described in docs/saving.md."""
 
-import os
-import uuid
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
+import bayesembed
 from bayesembed.data import typed_json
+from bayesembed.data.atomic import replacing
 from bayesembed.data.errors import DataError
-from bayesembed.inference.driver import Run, stack_padded
-from bayesembed.inference.engine import Arrays
+from bayesembed.inference.driver import Run
+from bayesembed.inference.engine import Arrays, Engine, Target
 from bayesembed.inference.engines import ENGINES
+from bayesembed.numerics.arrays import stack_padded
 from bayesembed.posterior.diagnostics import Diagnostics
 from bayesembed.posterior.labelled import as_dataset, variable_name
 from bayesembed.posterior.problem import Problem
@@ -21,7 +26,8 @@ from bayesembed.posterior.settings import encode_settings
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_SEAL = b"bayesembed crc32"  # and four bytes, at the end of the file, where netCDF does not look
 
 
 class Saved(NamedTuple):
@@ -41,13 +47,14 @@ def write(path: Path, problem: Problem, run: Run, diagnostics: Diagnostics) -> N
 
     aligned, axes = problem.align(run.sites), problem.axes()
     header = {
+        "version": bayesembed.__version__,
         "model": problem.name,
         "settings": encode_settings(problem.model.settings()) if problem.model else None,
         "written": problem.written,
         "description": problem.describe(),
         "sites": list(run.sites),
         "identified": list(problem.identified(run.sites)),
-        "engine": (run.engine.name, vars(run.engine)),
+        "engine": _described(run.engine),
         "run": {name: getattr(run, name) for name in ("streams", "steps", "stride", "warmed", "ending")},
         "diagnostics": asdict(diagnostics),
     }
@@ -61,41 +68,55 @@ def write(path: Path, problem: Problem, run: Run, diagnostics: Diagnostics) -> N
         "states": xr.Dataset({name: ([f"{name}_{axis}" for axis in range(x.ndim)], x) for name, x in states.items()}),
         "data": problem.to_dataset(),
     }
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {str(path.parent)!r} to save the fit in.")
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    # HDF5 does not recover from a write that fails, so it writes to memory.
+    content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
+    with replacing(path) as file:
+        file.write(content)
+        file.write(_seal(content))
+
+
+def _seal(content: bytes | memoryview) -> bytes:
+    return _SEAL + zlib.crc32(content).to_bytes(4)
+
+
+def _verified_tree(path: Path) -> "xr.DataTree":
+    import h5py
+    import xarray as xr
+
+    content, size = path.read_bytes(), len(_seal(b""))
+    damaged = DataError(f"{str(path)!r} is not a fit saved by bayesembed, or it is damaged or was changed.")
+    is_sealed = content[-size:].startswith(_SEAL)
+    if is_sealed and content[-size:] != _seal(memoryview(content)[:-size]):
+        raise damaged
     try:
-        xr.DataTree.from_dict(groups).to_netcdf(draft, engine="h5netcdf")
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        with h5py.File(io.BytesIO(content)) as file:
+            version = file.attrs["bayesembed_format"].item()
+        if version == 1 or (version == FORMAT_VERSION and is_sealed):
+            return xr.load_datatree(io.BytesIO(content), engine="h5netcdf")
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        raise damaged from error
+    if version <= FORMAT_VERSION:
+        raise damaged
+    raise DataError(
+        f"{str(path)!r} has format version {version}, and this bayesembed reads up to version {FORMAT_VERSION}. "
+        "Upgrade bayesembed to open it."
+    )
 
 
 def read(path: Path) -> Saved:
-    import xarray as xr
-
-    path.open("rb").close()  # so that a missing or forbidden file gets Python's own error
-    try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
-        version = tree.attrs["bayesembed_format"]
-    except (OSError, KeyError) as error:
-        raise DataError(f"{str(path)!r} is not a fit saved by bayesembed, or it is damaged.") from error
-    if version > FORMAT_VERSION:
-        raise DataError(
-            f"{str(path)!r} has format version {version}, and this bayesembed reads up to version {FORMAT_VERSION}. "
-            "Upgrade bayesembed to open it."
-        )
+    tree = _verified_tree(path)
 
     def arrays(group: str) -> Arrays:
         return {str(name): variable.to_numpy() for name, variable in tree[group].data_vars.items()}
 
     header = typed_json.loads(tree.attrs["bayesembed_fit"])
     engine, options = header["engine"]
+    with known_to_this_release(path):
+        run_by = _OwnEngine(**options) if engine is None else ENGINES[engine](**options)
+        diagnostics = Diagnostics(**header["diagnostics"])
     draws, states = arrays("posterior") | arrays("unaligned"), arrays("states")
     run = Run(
-        engine=ENGINES[engine](**options),
+        engine=run_by,
         sites={site: draws[variable_name(site)] for site in header["sites"]},
         stats=arrays("sample_stats"),
         states=[
@@ -105,4 +126,32 @@ def read(path: Path) -> Saved:
     )
     about = {name: header[name] for name in ("model", "settings", "written", "description", "identified")}
     posterior, data = tree["posterior"].to_dataset(), tree["data"].to_dataset()
-    return Saved(**about, posterior=posterior, data=data, run=run, diagnostics=Diagnostics(**header["diagnostics"]))
+    return Saved(**about, posterior=posterior, data=data, run=run, diagnostics=diagnostics)
+
+
+@contextmanager
+def known_to_this_release(path: Path) -> Iterator[None]:
+    """A later release can add engines and settings without a change of format."""
+    try:
+        yield
+    except (KeyError, TypeError) as error:
+        raise DataError(
+            f"{str(path)!r} holds something that bayesembed {bayesembed.__version__} does not know ({error}). "
+            "Upgrade bayesembed to open it."
+        ) from error
+
+
+class _OwnEngine(Engine):
+    """Stands in for an engine of the user's, whose code is not saved."""
+
+    def __init__(self, **traits: Any) -> None:
+        vars(self).update(traits)
+
+    def sampler(self, target: Target) -> NoReturn:
+        raise TypeError("This fit was made by an engine of your own, which is not saved, so it cannot go on.")
+
+
+def _described(engine: Engine) -> tuple[str | None, dict[str, Any]]:
+    if type(engine) is ENGINES.get(engine.name):
+        return engine.name, vars(engine)
+    return None, {trait: getattr(engine, trait) for trait in ("name", "exact", "uncertainty")}

@@ -1,6 +1,8 @@
 import _thread
+import contextlib
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesembed.inference import driver
+from bayesembed.inference.checkpoints import Checkpoint
 from bayesembed.inference.engine import Batch, Engine, Target
+from bayesembed.numerics.arrays import stack_padded
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def test_sites_that_change_shape_are_padded_with_zeros():
     class Growing(Walk):
         def draw(self, state, steps, rng):
             sizes = rng.integers(1, 6, len(steps))
-            squares = driver.stack_padded([np.ones((size, size)) for size in sizes])
+            squares = stack_padded([np.ones((size, size)) for size in sizes])
             return Batch({"square": squares, "size": sizes}, {})
 
     sites = run(Growing(), draws=6).sites
@@ -145,3 +149,92 @@ def test_progress_is_text_and_can_be_switched_off(capsys):
 def test_bad_controls_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         run(**bad)
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.fixture(scope="module")
+def after_every_round():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Checkpoint, "is_due", True)
+        yield
+
+
+def assert_same(one, other):
+    np.testing.assert_equal(vars(one) | {"engine": None}, vars(other) | {"engine": None})
+
+
+@settings(deadline=None, derandomize=True, max_examples=25)
+@given(
+    st.lists(st.integers(0, 320), min_size=1, max_size=3).map(sorted),
+    st.sampled_from([None, 300]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_a_run_that_dies_anywhere_goes_on_from_its_checkpoint_to_the_same_end(
+    tmp_path_factory, after_every_round, deaths, draws, converges, exact
+):
+    class Mortal(Walk):
+        def warm(self, state, steps, rng):
+            super().warm(state, steps, rng)
+            self.on_draw(steps)
+
+    Mortal.exact, path, made = exact, tmp_path_factory.mktemp("run") / "checkpoint", []
+    # The room is for 20 draws, so the run thins several times.
+    options = {"draws": draws, "memory": 3 * 8 * 20, "enough": lambda sites: converges and np.ptp(sites["x"]) > 25}
+
+    def run_until(death):
+        def on_draw(steps):
+            if steps.stop > death:
+                raise Killed
+            made.extend(steps)
+
+        return run(Mortal(on_draw, max_draws=300), checkpoint=Checkpoint(path, {}), **options)
+
+    for death in deaths:
+        with contextlib.suppress(Killed):
+            run_until(death)
+    resumed = run_until(np.inf)
+    assert len(made) == 3 * resumed.steps  # no step was made twice
+    assert_same(resumed, run(Mortal(lambda steps: None, max_draws=300), **options))
+
+
+def test_time_limits_add_up_to_an_unbroken_run_even_in_the_warm_up(tmp_path):
+    def stint(max_time):
+        return run(draws=20, max_time=max_time, checkpoint=Checkpoint(tmp_path / "run", {}))
+
+    assert [stint(1e-9).warmed for _ in range(8)] == [False] * 6 + [True] * 2  # each makes one step of seven
+    assert_same(stint(None), run(draws=20))
+
+
+def test_a_checkpoint_that_cannot_be_written_does_not_end_the_run(tmp_path):
+    (tmp_path / "gone").mkdir()
+    checkpoint = Checkpoint(tmp_path / "gone" / "run", {})
+    (tmp_path / "gone").rmdir()
+    with pytest.warns(UserWarning, match="checkpoint is out of date"):
+        assert run(draws=5, checkpoint=checkpoint).shape == (3, 5)
+
+
+def test_chains_on_an_executor_give_the_same_draws_and_its_threads_make_them():
+    options = {"memory": 3 * 8 * 20}
+
+    def on_draw(steps):
+        assert threading.current_thread().name.startswith("mine")
+
+    with ThreadPoolExecutor(2, "mine") as executor:
+        assert_same(
+            run(Walk(on_draw, max_draws=200), executor=executor, **options), run(Walk(max_draws=200), **options)
+        )
+
+
+def test_a_sampler_in_lockstep_stays_on_this_thread_and_refuses_a_clock():
+    class InStep(Walk):
+        lockstep = True
+
+    seen = []
+    run(InStep(lambda steps: seen.append((threading.current_thread(), len(steps)))), chains=2, draws=70)
+    assert seen == [(threading.current_thread(), count) for count in (64, 64, 6, 6)]
+    with pytest.raises(ValueError, match="cannot take `max_time`"):
+        run(InStep(), max_time=10)

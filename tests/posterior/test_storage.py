@@ -1,6 +1,7 @@
 import datetime as dt
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import arviz as az
@@ -11,8 +12,11 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import bayesembed as be
+from bayesembed.data import typed_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
 
@@ -24,6 +28,13 @@ def odd_graph():
     graph = nx.DiGraph((source, target, {"weight": k + 1}) for k, (source, target) in enumerate(TABLE.to_numpy()))
     graph.nodes["oak"]["kind"] = "tree"
     return be.Network(graph, missing=[(40, "oak")])
+
+
+@pytest.fixture(scope="module")
+def saved(quick_fit, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "fit.nc"
+    quick_fit(nx.path_graph(3)).save(path)
+    return path
 
 
 @pytest.mark.parametrize(
@@ -107,7 +118,7 @@ def test_a_newer_format_is_refused_naming_both_versions(quick_fit, tmp_path):
     quick_fit(nx.path_graph(3)).save(tmp_path / "fit.nc")
     with h5netcdf.File(tmp_path / "fit.nc", "a") as file:
         file.attrs["bayesembed_format"] = 99
-    with pytest.raises(be.DataError, match=r"version 99.*version 1\b"):
+    with pytest.raises(be.DataError, match=r"version 99.*version 2\b"):
         be.load(tmp_path / "fit.nc")
 
 
@@ -122,13 +133,69 @@ def test_other_and_damaged_files_are_refused(quick_fit, tmp_path):
             be.load(path)
 
 
-def test_a_failed_save_leaves_the_old_file_whole(quick_fit, tmp_path, monkeypatch):
-    def fill_the_disk(tree, path, **options):
-        Path(path).write_bytes(b"half")
-        raise OSError("No space left on device")
+@settings(deadline=None, derandomize=True, max_examples=40)
+@given(st.floats(0, 1, exclude_max=True), st.sampled_from(["flipped", "zeroed", "cut"]))
+def test_damage_anywhere_in_a_file_is_noticed(saved, share, damage):
+    content = bytearray(saved.read_bytes())
+    place = int(share * (len(content) - 4))
+    if damage == "flipped":
+        content[place] ^= 1
+    else:
+        content[place:] = bytes(len(content) - place) if damage == "zeroed" else b""
+    saved.with_name("damaged.nc").write_bytes(content)
+    with pytest.raises(be.DataError, match="damaged"):
+        be.load(saved.with_name("damaged.nc"))
 
+
+def edited(saved, path, **changes):
+    """A whole file whose header says something else."""
+    tree = xr.load_datatree(saved, engine="h5netcdf")
+    tree.attrs["bayesembed_fit"] = typed_json.dumps(typed_json.loads(tree.attrs["bayesembed_fit"]) | changes)
+    content = bytes(tree.to_netcdf(engine="h5netcdf"))
+    path.write_bytes(content + b"bayesembed crc32" + zlib.crc32(content).to_bytes(4))
+    return path
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"engine": ("pathfinder", {})}, {"engine": ("gibbs", {"heat": 2})}, {"settings": typed_json.dumps({"bend": 1})}],
+)
+def test_a_later_releases_engine_or_setting_asks_for_an_upgrade(saved, tmp_path, changes):
+    with pytest.raises(be.DataError, match=r"(pathfinder|heat|bend).*Upgrade"):
+        be.load(edited(saved, tmp_path / "fit.nc", **changes))
+
+
+def test_no_name_or_text_in_a_file_is_run_as_code(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    touch = "__import__('pathlib').Path('ran').touch()"
+    for setting in ({"formula": f"node({touch})"}, {"intercept": {"prior": "kl_divergence", "parameters": {}}}):
+        with pytest.raises(be.DataError):
+            be.load(edited(saved, tmp_path / "fit.nc", settings=typed_json.dumps(setting)))
+    assert type(be.load(edited(saved, tmp_path / "fit.nc", model="load"))) is be.Fit
+    assert not Path("ran").exists()
+
+
+def test_a_fit_by_the_users_own_engine_opens_but_cannot_go_on(quick_fit, tmp_path):
+    class Mine(be.Gibbs):
+        pass
+
+    fit = quick_fit(odd_graph(), engine=Mine(warmup=10), draws=10)
+    fit.save(tmp_path / "fit.nc")
+    be.load(tmp_path / "fit.nc").save(tmp_path / "fit.nc")
+    loaded = be.load(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(loaded.predict(TABLE), fit.predict(TABLE))
+    with pytest.raises(TypeError, match="engine of your own"):
+        loaded.extend(1)
+
+
+def test_a_disk_that_fills_up_leaves_the_old_file_whole(saved, tmp_path):
+    resource = pytest.importorskip("resource")
+    fit, limits = be.load(saved), resource.getrlimit(resource.RLIMIT_FSIZE)
     (tmp_path / "fit.nc").write_bytes(b"old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
-    with pytest.raises(OSError, match="No space"):
-        quick_fit(nx.path_graph(3)).save(tmp_path / "fit.nc")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"too large.*fit\.nc"):
+            fit.save(tmp_path / "fit.nc")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"fit.nc": b"old"}

@@ -1,6 +1,7 @@
 """E2C, as users configure it."""
 
 import math
+import os
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ from bayesembed.models.dynamics.e2c.judging import judge
 from bayesembed.models.dynamics.e2c.problem import E2CProblem
 from bayesembed.models.dynamics.e2c.queries import as_transitions
 from bayesembed.models.dynamics.e2c.training import train
+from bayesembed.posterior.identity import identity
 
 MAX_DIM = 32
 _FEWEST_STEPS, _MOST_STEPS = 5000, 10_000  # by default; between them, one for every two transitions
@@ -79,12 +81,14 @@ class E2C(Model[E2CFit]):
         threads: int | None = None,
         progress: bool = True,
         max_time: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        executor: Any = None,
     ) -> E2CFit:
         """Train the networks by SVI, and then draw the last layer of the dynamics from its posterior.
 
         The arguments are those of `Model.fit`. Each chain is a restart of the map, of which the best is kept.
         """
-        controls = driver.Controls(threads, progress, max_time)
+        controls = driver.Controls(threads, progress, max_time, executor)
         self._require_supported(engine)
         require_count("chains", chains)
         require_count("seed", seed, least=0)
@@ -92,6 +96,9 @@ class E2C(Model[E2CFit]):
         if len(data := as_transitions(data)) < MIN_ROWS:
             raise DataError(f"E2C needs at least {MIN_ROWS} transitions, not {len(data)}.")
         chosen = engine if isinstance(engine, SVI) else SVI(min(max(len(data) // 2, _FEWEST_STEPS), _MOST_STEPS))
+        if checkpoint is not None:
+            known_by = identity(self, data.to_dataset(), engine=chosen, chains=chains, seed=seed)
+            controls = controls.with_checkpoint(checkpoint, known_by)
         episodes = Episodes.of(data)
         with jax.enable_x64(False):  # networks are in single precision, whatever the caller's setting
             learned, record = train(self, episodes, Limits.of(data.low, data.high), chosen, chains, seed, controls)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.wording import counted, listed
@@ -22,6 +21,7 @@ from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.dependence import chain_order, dependence
 from bayesembed.numerics.kernel_train import MOST_DENSE_ROWS, Train, fit_train, log_train_density
 from bayesembed.numerics.kernels import in_units, log_kernel_density
+from bayesembed.numerics.threads import one_blas_thread
 from bayesembed.posterior.problem import flatten
 from bayesembed.posterior.ranking import Scorer
 
@@ -33,7 +33,7 @@ _SUMMARISED = 5  # rows
 @contextmanager
 def _one_thread() -> Iterator[None]:
     """For work outside the engine: the way that threads split a sum shows in the train's single precision."""
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         yield
 
 

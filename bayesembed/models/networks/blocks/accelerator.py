@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesembed.inference.driver import stack_padded
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.inference.priors import tabulate
 from bayesembed.models.networks.blocks.counting import log_prior_of_count, partition_prior
@@ -12,7 +11,7 @@ from bayesembed.models.networks.blocks.layout import OCTAVE_PRIOR, SCALARS, Chai
 from bayesembed.models.networks.blocks.program import Design, Observed
 from bayesembed.models.networks.blocks.search import Multilevel
 from bayesembed.models.networks.blocks.sweep import Draw, Plan, sweep
-from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.arrays import Floats, stack_padded
 
 # An assortative model's rates and mean weights have next to no spread.
 _NO_SPREAD = {"within_shape": 1e9, "between_shape": 1e9, "weight_spread": 1e-9}
