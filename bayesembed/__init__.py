@@ -38,7 +38,7 @@ _HOMES = {
     "Network": "data.network",
     "Pairs": "data.pairs",
     "Point": "inference.point",
-    "Program": "models.program",
+    "Program": "models.program.model",
     "SVI": "inference.svi",
     "StateSpace": "models.dynamics.state_space.model",
     "TPME": "models.text.tpme.model",
@@ -87,7 +87,7 @@ if TYPE_CHECKING:
     from bayesembed.models.networks.blocks.model import BlockModel as BlockModel
     from bayesembed.models.networks.communities.der import DER as DER
     from bayesembed.models.networks.latent_space.model import LatentSpace as LatentSpace
-    from bayesembed.models.program import Program as Program
+    from bayesembed.models.program.model import Program as Program
     from bayesembed.models.text.topics.lda import LDA as LDA
     from bayesembed.models.text.tpme.model import TPME as TPME
     from bayesembed.posterior.diagnostics import ConvergenceWarning as ConvergenceWarning

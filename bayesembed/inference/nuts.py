@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bayesembed.data.errors import require_count
 from bayesembed.inference.compiled_nuts import CompiledNUTS
 from bayesembed.inference.engine import Arrays, Engine, Sampler, Target
-from bayesembed.inference.numpyro_nuts import NumPyroNUTS
+from bayesembed.inference.numpyro_nuts import NumPyroNUTS, divergence_problems
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,4 @@ class NUTS(Engine):
         return CompiledNUTS(target.compiled(), self.warmup, self.target_accept, self.max_depth)
 
     def problems(self, states: Sequence[Arrays], stats: Arrays) -> list[str]:
-        if not (count := int(stats["diverging"].sum())):
-            return []
-        return [
-            f"{count:,} of {stats['diverging'].size:,} trajectories diverged, so part of the posterior may be missed. "
-            f"Use `engine=be.NUTS(target_accept={1 - (1 - self.target_accept) / 4:.4g})`, or reparametrise the model."
-        ]
+        return divergence_problems(stats, "NUTS", self.target_accept)

@@ -9,9 +9,9 @@ import hashlib
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -20,6 +20,7 @@ from numpyro import handlers
 from numpyro.distributions import MaskedDistribution, biject_to, constraints
 from numpyro.infer import init_to_feasible
 from numpyro.infer.util import constrain_fn, log_density, potential_energy, unconstrain_fn
+from numpyro.ops.provenance import eval_provenance
 
 from bayesembed.data.errors import DataError
 from bayesembed.inference.engine import Arrays, Generator, Target, Vector
@@ -30,7 +31,7 @@ TRACING = threading.RLock()
 
 @partial(
     jax.tree_util.register_dataclass,
-    data_fields=["arrays"],
+    data_fields=["arrays", "discrete"],
     meta_fields=["program", "constants", "shapes", "fingerprint"],
 )
 @dataclass(frozen=True)
@@ -40,8 +41,17 @@ class Call:
     program: Callable[..., Any]
     arrays: list[Any]  # the arguments' leaves, with None for a constant
     constants: tuple[Any, tuple[Any, ...]]  # their tree, and their leaves with None for an array
-    shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()  # of the latent sites, unconstrained
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()  # of the continuous latent sites, unconstrained
     fingerprint: str = ""
+    discrete: dict[str, Any] = field(default_factory=dict)  # the values at which the discrete latent sites are held
+
+    @classmethod
+    def of(cls, program: Callable[..., Any], arguments: dict[str, Any]) -> Self:
+        leaves, tree = jax.tree.flatten(arguments)
+        constants = tuple(None if isinstance(leaf, np.ndarray) else leaf for leaf in leaves)
+        with jax.enable_x64(True):
+            arrays = [jax.device_put(leaf) if isinstance(leaf, np.ndarray) else None for leaf in leaves]
+        return cls(program, arrays, (tree, constants))
 
     @property
     def size(self) -> int:
@@ -50,13 +60,18 @@ class Call:
     def model(self, seed: Any = 0) -> Callable[[], Any]:
         tree, constants = self.constants
         leaves = [constant if array is None else array for array, constant in zip(self.arrays, constants, strict=True)]
-        return handlers.seed(partial(self.program, **tree.unflatten(leaves)), seed)
+        seeded = handlers.seed(partial(self.program, **tree.unflatten(leaves)), seed)
+        return handlers.substitute(seeded, data=self.discrete)
 
     def potential(self, position: Any, seed: Any = 0) -> Any:
         return potential_energy(self.model(seed), (), {}, self._split(position))
 
     def constrain(self, position: Any) -> dict[str, Any]:
-        return constrain_fn(self.model(), (), {}, self._split(position), return_deterministic=True)
+        return constrain_fn(self.model(), (), {}, self._split(position), return_deterministic=True) | self.discrete
+
+    def continuous(self, position: Any) -> dict[str, Any]:
+        """The continuous latent sites alone, constrained."""
+        return constrain_fn(self.model(), (), {}, self._split(position))
 
     def moved_to(self, position: Any, values: dict[str, Any]) -> Any:
         """The position with some sites set to these constrained values."""
@@ -65,8 +80,8 @@ class Call:
         return jax.numpy.concatenate([(free if name in values else parts)[name].ravel() for name in parts])
 
     def _split(self, position: Any) -> dict[str, Any]:
-        ends = np.cumsum([math.prod(shape) for _, shape in self.shapes])
-        parts = jax.numpy.split(position, ends[:-1])
+        ends = np.cumsum([math.prod(shape) for _, shape in self.shapes], dtype=int)
+        parts = jax.numpy.split(position, ends)[:-1]
         return {name: part.reshape(shape) for (name, shape), part in zip(self.shapes, parts, strict=True)}
 
 
@@ -89,28 +104,60 @@ _moved_to = jax.jit(Call.moved_to)
 
 
 @jax.jit
+def _drawn_discrete(call: Call, position: Any, seed: Any) -> dict[str, Any]:
+    model = replace(call, discrete={}).model(seed)
+    trace = handlers.trace(handlers.substitute(model, data=call.continuous(position))).get_trace()
+    return {name: trace[name]["value"].astype(int) for name in call.discrete}
+
+
+@jax.jit
 def _index_faults(call: Call, position: Any) -> Any:
     """NumPyro's transforms of matrices index out of range on purpose, so they stay outside the check."""
-    values = call.constrain(position)
-    latent = {name: values[name] for name, _ in call.shapes}
+    latent = call.continuous(position)
     return checkify.checkify(lambda: log_density(call.model(), (), {}, latent)[0], errors=checkify.index_checks)()
 
 
+class Traced(NamedTuple):
+    """A program that has been run once, and has passed the checks of its sites and its data."""
+
+    call: Call  # which holds each discrete site at its highest value
+    order: list[str]  # of the sites
+    subsampled: bool
+    lowest: Arrays  # of each discrete site
+
+
+def trace_program(target: Target) -> Traced:
+    if target.program is None:
+        raise ValueError("This engine needs a model that has a program.")
+    with TRACING, jax.enable_x64(True):
+        call = Call.of(target.program, target.arguments)
+        trace = handlers.trace(handlers.substitute(call.model(), substitute_fn=init_to_feasible)).get_trace()
+        call = replace(call, shapes=_latent_shapes(trace))
+        lowest, highest = _discrete_ranges(call, trace)
+        call, origin = replace(call, discrete=highest), np.zeros(call.size)
+        call = replace(call, fingerprint=fingerprint(_outputs, call, origin))
+        if fault := _index_faults(call, origin)[0].get():  # JAX would quietly use the last entry
+            raise DataError(f"The program uses an index past the end of an array; indices count from 0. {fault}")
+    return Traced(call, list(trace), bool(_subsampled_plates(trace)), lowest)
+
+
+class Start(NamedTuple):
+    position: Vector
+    discrete: Arrays
+    log_density: float
+
+
 class TracedDensity:
-    def __init__(self, target: Target) -> None:
-        if target.program is None:
-            raise ValueError("This engine needs a model that has a program.")
-        leaves, tree = jax.tree.flatten(target.arguments)
-        constants = tuple(None if isinstance(leaf, np.ndarray) else leaf for leaf in leaves)
-        with TRACING, jax.enable_x64(True):
-            call = Call(target.program, _arrays(target), (tree, constants))
-            trace = handlers.trace(handlers.substitute(call.model(), substitute_fn=init_to_feasible)).get_trace()
-            call = replace(call, shapes=_latent_shapes(trace))
-            self.origin = np.zeros(call.size)
-            self.call = replace(call, fingerprint=fingerprint(_outputs, call, self.origin))
-            if fault := _index_faults(self.call, self.origin)[0].get():  # JAX would quietly use the last entry
-                raise DataError(f"The program uses an index past the end of an array; indices count from 0. {fault}")
-        self.order, self.subsampled = list(trace), bool(_subsampled_plates(trace))
+    """The density of a program's continuous unknowns. Only the Gibbs engine may ask for one that has discrete ones."""
+
+    def __init__(self, target: Target, discrete: bool = False) -> None:
+        self.call, self.order, self.subsampled, self.lowest = trace_program(target)
+        if self.lowest and not discrete:
+            raise ValueError(
+                f"Site {next(iter(self.lowest))!r} is discrete, and gradients cannot move it. Use `engine='gibbs'`, "
+                "or sum it out in the program, as `MixtureSameFamily` does."
+            )
+        self.origin = np.zeros(self.call.size)
         self._potential = precompile(_potential_and_gradient, self.call, self.origin, np.uint32(0))
         self._start = target.start
         self._on_demand: dict[Any, Callable[..., Any]] = {}
@@ -118,19 +165,23 @@ class TracedDensity:
 
     def given(self, target: Target) -> Self:
         """The density of a target that differs only in its start and its arrays' values. Nothing is traced again."""
-        other = copy.copy(self)
-        other.call, other._start = replace(self.call, arrays=_arrays(target)), target.start
+        other = self._with(arrays=Call.of(self.call.program, target.arguments).arrays)
+        other._start = target.start
         return other
 
     def start(self, rng: Generator) -> Vector:
-        for _ in range(_START_TRIES):
+        return self.find_start(rng).position
+
+    def find_start(self, rng: Generator) -> Start:
+        for attempt in range(_START_TRIES):
             position = rng.uniform(-2, 2, self.call.size)
             if self._start:
                 values = {name: np.asarray(x, float) for name, x in self._start(rng).items()}
                 position = self._apply(_moved_to, position, values)
-            value, gradient = self.estimate(position, rng)
+            discrete = self._discrete_start(position, attempt, rng) if self.lowest else {}
+            value, gradient = self._with(discrete=discrete).estimate(position, rng)
             if np.isfinite(value + gradient.sum()):
-                return position
+                return Start(position, discrete, value)
         raise DataError(
             f"The program's log density or its gradient is not finite at any of {_START_TRIES} random starts. "
             "Look for NaN in the data, and for arguments of distributions that can leave their range."
@@ -149,17 +200,23 @@ class TracedDensity:
         draws = [self._constrain(self.call, position) for position in positions]
         return {name: np.stack([draw[name] for draw in draws]) for name in self.order if name in draws[0]}
 
+    def _with(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        other.call = replace(self.call, **changes)
+        return other
+
+    def _discrete_start(self, position: Vector, attempt: int, rng: Generator) -> Arrays:
+        """From the prior. Data can rule out nearly all its draws, as sightings do of occupancy: then try the ends."""
+        if attempt >= _START_TRIES // 2:
+            return self.lowest if attempt % 2 else self.call.discrete
+        return self._apply(_drawn_discrete, position, rng.integers(2**32, dtype=np.uint32))
+
     def _apply(self, function: Any, *arguments: Any) -> Any:
         """Call a function that few engines need, and so is compiled at its first use with these shapes."""
         key = function, str(jax.tree.map(np.shape, arguments))
         if key not in self._on_demand:
             self._on_demand[key] = precompile(function, self.call, *arguments)
         return self._on_demand[key](self.call, *arguments)
-
-
-def _arrays(target: Target) -> list[Any]:
-    with jax.enable_x64(True):
-        return [jax.device_put(x) if isinstance(x, np.ndarray) else None for x in jax.tree.leaves(target.arguments)]
 
 
 def _outputs(call: Call, position: Any) -> Any:
@@ -192,20 +249,61 @@ def _latent_shapes(trace: dict[str, Any]) -> tuple[tuple[str, tuple[int, ...]], 
             continue
         if site["is_observed"]:
             _require_possible(name, site["fn"], site["value"])
-        elif (support := site["fn"].support).is_discrete:
-            raise ValueError(f"Site {name!r} is discrete, and gradients cannot move it. Sum it out in the program.")
         elif _subsampled_plates(trace) & {plate.name for plate in site["cond_indep_stack"]}:
             raise ValueError(f"Site {name!r} lies in a subsampled plate. Sample it outside, and index it inside.")
-        else:
+        elif not (support := site["fn"].support).is_discrete:
             shapes.append((name, tuple(biject_to(support).inverse_shape(np.shape(site["value"])))))
-    if not shapes:
+    if not any(map(is_latent, trace.values())):
         raise ValueError("The program has nothing to infer: none of its `numpyro.sample` sites is unobserved.")
     return tuple(shapes)
 
 
+def _discrete_ranges(call: Call, trace: dict[str, Any]) -> tuple[Arrays, Arrays]:
+    """The lowest and the highest values of the discrete latent sites."""
+    latent = {name: site["value"] for name, site in trace.items() if is_latent(site)}
+    if not (names := [name for name in latent if trace[name]["fn"].support.is_discrete]):
+        return {}, {}
+
+    def ranges_given(**values: Any) -> dict[str, Any]:
+        trace = handlers.trace(handlers.substitute(call.model(), data=values)).get_trace()
+        return {name: _range(trace[name]) for name in names}
+
+    for name, (below, above) in eval_provenance(ranges_given, **latent).items():
+        if below | above:
+            raise ValueError(
+                f"The range of the discrete site {name!r} depends on the unknown {min(below | above)!r}. Give it a "
+                "fixed range, with probability zero where it cannot be."
+            )
+    lowest, highest = (
+        {name: np.broadcast_to(_range(trace[name])[end], np.shape(latent[name])).astype(int) for name in names}
+        for end in (0, 1)
+    )
+    return lowest, highest
+
+
+def _range(site: dict[str, Any]) -> tuple[Any, Any]:
+    if (support := entry_support(site["fn"])) is constraints.boolean:
+        return 0, 1
+    if isinstance(support, constraints.integer_interval):
+        return support.lower_bound, support.upper_bound
+    raise ValueError(
+        f"Site {site['name']!r} is discrete, and its values are not whole numbers between two bounds, so they cannot "
+        "be tried in turn. Draw it from a `Categorical` over the plausible values, or sum it out in the program."
+    )
+
+
+def is_latent(site: dict[str, Any]) -> bool:
+    return site["type"] == "sample" and not site["is_observed"]
+
+
+def entry_support(distribution: Any) -> Any:
+    """The support, whether or not `to_event` has joined the entries."""
+    return getattr(distribution.support, "base_constraint", distribution.support)
+
+
 def _require_possible(name: str, distribution: Any, observed: Any) -> None:
     """Check observations against a support that no unknown can move."""
-    support = getattr(distribution.support, "base_constraint", distribution.support)
+    support = entry_support(distribution)
     fixed = (constraints.real, constraints.positive, constraints.nonnegative, constraints.unit_interval)
     if isinstance(distribution, MaskedDistribution) or not (support.is_discrete or any(support is x for x in fixed)):
         return

@@ -139,7 +139,7 @@ def local_in_minibatch():
 
 
 def test_verbs_that_need_a_score_say_so_and_the_rest_work(fit, tmp_path):
-    for verb in (fit.embedding, fit.check, fit.rank):
+    for verb in (fit.embedding, fit.rank):
         with pytest.raises(TypeError, match="Program has no"):
             verb()
     assert "slopes[1]" in fit.report(tmp_path / "report.html").read_text(encoding="utf-8")

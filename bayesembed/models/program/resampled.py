@@ -1,4 +1,7 @@
-"""A user's program on observations that it has simulated itself: the parametric bootstrap, compiled once."""
+"""A user's program on observations that it has simulated itself: the parametric bootstrap, compiled once.
+
+It replaces the values of sites and leaves the arguments alone, so it also serves programs that transform their data.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,15 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions import Unit
 from numpyro.primitives import Messenger
 
 from bayesembed.inference.engine import Arrays, Generator, Target
 from bayesembed.inference.traced import Call, TracedDensity, precompile
-
-
-def _is_observation(site: dict[str, Any]) -> bool:
-    return site["type"] == "sample" and site["is_observed"] and not isinstance(site["fn"], Unit)  # which is a factor
+from bayesembed.models.program.sites import draw_again, is_observation
 
 
 class _Observe(Messenger):
@@ -23,7 +22,7 @@ class _Observe(Messenger):
         self.observed = observed
 
     def process_message(self, site: dict[str, Any]) -> None:
-        if _is_observation(site):
+        if is_observation(site):
             site["value"] = self.observed[site["name"]]
 
 
@@ -33,21 +32,17 @@ class _Simulate(Messenger):
         self.key = key
 
     def process_message(self, site: dict[str, Any]) -> None:
-        if not _is_observation(site):
+        if not is_observation(site):
             return
         self.key, key = jax.random.split(self.key)
-        distribution, shape = site["fn"], np.broadcast_shapes(np.shape(site["value"]), site["fn"].shape())
-        try:
-            site["value"] = distribution.expand(shape[: len(shape) - distribution.event_dim]).sample(key)
-        except NotImplementedError:
-            raise ValueError(f"The bootstrap cannot simulate site {site['name']!r}. Use engine='nuts'.") from None
+        site["value"] = draw_again(site, key)
 
 
 @jax.jit
 def _simulate(call: Call, latent: Arrays, seed: Any) -> Arrays:
     with handlers.trace() as trace, _Simulate(jax.random.key(seed)), handlers.substitute(data=latent):
         call.model()()
-    return {name: site["value"] for name, site in trace.items() if _is_observation(site)}
+    return {name: site["value"] for name, site in trace.items() if is_observation(site)}
 
 
 def _observing(function: Callable[..., Any], arguments: dict[str, Any], observed: Arrays) -> None:

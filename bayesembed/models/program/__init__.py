@@ -1,0 +1,1 @@
+"""The user's own NumPyro program as a model."""
