@@ -46,6 +46,7 @@ _HOMES = {
     "TensorSketch": "models.kernels.sketches.tensor_sketch",
     "TimeSeries": "data.time_series",
     "Transitions": "data.transitions",
+    "calibrate": "evaluate.calibration",
     "load": "models.loading",
 }
 _PACKAGES = ("control", "datasets", "evaluate")
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
     from bayesembed.data.table import Table as Table
     from bayesembed.data.time_series import TimeSeries as TimeSeries
     from bayesembed.data.transitions import Transitions as Transitions
+    from bayesembed.evaluate.calibration import calibrate as calibrate
     from bayesembed.inference.bootstrap import Bootstrap as Bootstrap
     from bayesembed.inference.exact import Exact as Exact
     from bayesembed.inference.gibbs import Gibbs as Gibbs

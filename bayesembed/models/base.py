@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -14,9 +14,11 @@ from numpyro.distributions import Distribution
 
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Arrays, Engine, Generator
-from bayesembed.posterior.fit import Fit
+from bayesembed.models.quantities import identified
+from bayesembed.posterior.checks import Check, check_prior
+from bayesembed.posterior.fit import REPLICATES, Fit
 from bayesembed.posterior.identity import identity
-from bayesembed.posterior.problem import Problem
+from bayesembed.posterior.problem import Problem, Statistic
 from bayesembed.posterior.settings import describe_setting
 
 FitType = TypeVar("FitType", bound=Fit)
@@ -91,6 +93,36 @@ class Model(ABC, Generic[FitType]):
             controls=controls,
         )
         return self.result.judge(problem, run, monitor)
+
+    def simulate(self, like: Any, seed: int = 0) -> tuple[Any, "Truth"]:
+        """Draw the unknowns from the prior, and from them data with the size and layout of `like`."""
+        raise TypeError(
+            f"{type(self).__name__} has no prior from which data can be drawn, so it cannot be simulated, calibrated "
+            "or checked before fitting."
+        )
+
+    def check_prior(
+        self,
+        like: Any,
+        statistics: Mapping[str, Statistic] | Iterable[str] | None = None,
+        *,
+        n: int = REPLICATES,
+        prob: float = 0.9,
+        seed: int = 0,
+    ) -> Check:
+        """Compare the data with `n` data sets from the prior, as `Fit.check` does with those from the posterior."""
+        return check_prior(self, like, statistics, n, prob, seed)
+
+    def template(self, like: Any) -> Any:
+        """`like`, read once for many calls of `simulate`."""
+        return self.bind(like).data
+
+    def quantities(self, problem: Any, draws: Arrays, data: Any) -> Arrays:
+        """What `calibrate` ranks, by name and draw. It asks twice: with the truth's problem, and with the fit's.
+
+        Both must mean the same, so leave out labels, rotations, and units that are read off the simulated `data`.
+        """
+        return identified(problem, draws)
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={describe_setting(value)}" for name, value in self.settings().items())

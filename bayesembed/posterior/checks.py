@@ -1,14 +1,17 @@
 """Posterior predictive checks: statistics of the data against the same statistics of simulated data."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from bayesembed.data.errors import require_count
 from bayesembed.numerics.threads import in_threads
-from bayesembed.posterior.problem import Statistic
+from bayesembed.posterior.problem import Problem, Statistic
+from bayesembed.posterior.ranking import tail_mass
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,6 +54,34 @@ def chosen_statistics(own: Mapping[str, Statistic], chosen: Iterable[str] | None
     if unknown := [name for name in names if name not in own]:
         raise ValueError(f"There is no statistic {unknown[0]!r}. Choose from {', '.join(map(repr, own))}.")
     return {name: own[name] for name in names}
+
+
+def checked_statistics(
+    problem: Problem, chosen: Mapping[str, Statistic] | Iterable[str] | None
+) -> Mapping[str, Statistic]:
+    """The user's own functions, or those of the model that they name."""
+    if callable(chosen):
+        raise TypeError("Give the function a name: `statistics={'my statistic': function}`.")
+    return chosen if isinstance(chosen, Mapping) else chosen_statistics(problem.statistics(), chosen)
+
+
+def check_prior(
+    model: Any, like: Any, statistics: Mapping[str, Statistic] | Iterable[str] | None, n: int, prob: float, seed: int
+) -> Check:
+    require_count("n", n)
+    require_count("seed", seed, least=0)
+    tail_mass(prob)
+    template = model.template(like)
+    replicates = (model.simulate(template, each)[0] for each in simulation_seeds(n, seed))
+    first, problem = next(replicates), model.bind(template)  # a model with no prior is refused at once
+    check = run_check(checked_statistics(problem, statistics), problem.data, chain([first], replicates), prob)
+    return replace(check, note="The data sets are simulated from the prior.")
+
+
+def simulation_seeds(n: int, seed: int) -> list[int]:
+    """For `Model.simulate`. A longer list begins with a shorter one."""
+    first = int(np.random.default_rng(seed).integers(2**30))
+    return list(range(first, first + n))
 
 
 def run_check(

@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 from numpyro import handlers
 
 from bayesembed.data.cooccurrence import Cooccurrence
 from bayesembed.data.errors import require_count
+from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.dynamics.dcode.fit import DCODEFit
 from bayesembed.models.dynamics.dcode.problem import DCODEProblem
 from bayesembed.models.dynamics.dcode.program import unknowns
+from bayesembed.models.quantities import PROBES, identified, probing, scored
 
 MOST_DIMENSIONS = 64
 
@@ -89,3 +92,15 @@ class DCODE(Model[DCODEFit]):
         if self.habit is not None:  # it is measured in typical totals, which the new counts have changed
             values["habit"] *= np.exp(simulated.design.typical_activity - problem.design.typical_activity)
         return data, Truth(simulated, values)
+
+    def quantities(self, problem: Any, draws: Arrays, data: Cooccurrence) -> Arrays:
+        """Who produced a few random features, at a fitted step and at the next."""
+        rng = probing()
+        bags = [list(data.features[bag]) for bag in rng.integers(data.n_features, size=(PROBES // 5, 3))]
+        entities = data.entities[rng.integers(data.n_entities, size=PROBES)]
+        table = pd.DataFrame({"entity": entities, "features": 5 * bags})
+        (latest,) = scored(problem, draws, table).values()
+        if not data.is_timed:
+            return {"probability of the entity": latest} | identified(problem, draws)
+        midway = scored(problem, draws, table.assign(time=data.times[data.n_steps // 2]))
+        return midway | {"its forecast": latest} | identified(problem, draws)

@@ -9,11 +9,13 @@ import numpy as np
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.time_series import TimeSeries
+from bayesembed.inference.engine import Arrays
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.dynamics.state_space.equations import EQUATIONS, Equations, Part
 from bayesembed.models.dynamics.state_space.fit import StateSpaceFit
 from bayesembed.models.dynamics.state_space.parts import INPUTS, Entries, Function, is_function, plain
 from bayesembed.models.dynamics.state_space.problem import StateSpaceProblem, draw_from
+from bayesembed.models.quantities import PROBES
 
 _PARTS = ("initial_mean", "initial_cov", "transition", "transition_cov", "observation", "observation_cov", "control")
 _TAKEN = (*_PARTS, *INPUTS, "state", "last_state", "component", "observations", "chain", "draw")
@@ -100,6 +102,11 @@ class StateSpace(Model[StateSpaceFit]):
         values = draw_from(problem.equations.priors, rng)
         series, states = problem.given(values).simulate(rng)
         return series, Truth(problem, values | {"state": states})
+
+    def quantities(self, problem: Any, draws: Arrays, data: TimeSeries) -> Arrays:
+        steps = slice(0, None, -(-len(data) // PROBES))
+        states = draws["state"][:, steps] if "state" in draws else problem.paths(draws, steps)
+        return {"state": states} | {site: draws[site] for site in problem.equations.priors}
 
     @cached_property
     def _parameters(self) -> dict[str, Entries]:

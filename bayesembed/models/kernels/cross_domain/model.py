@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 from numpyro import handlers
 
 from bayesembed.data.errors import require_between, require_count
 from bayesembed.data.pairs import Pairs
+from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.kernels.cross_domain.cca import MOST_COMPONENTS
@@ -17,6 +19,7 @@ from bayesembed.models.kernels.cross_domain.luck import TRUE_LUCKS
 from bayesembed.models.kernels.cross_domain.problem import SPACES, CrossDomainProblem
 from bayesembed.models.kernels.cross_domain.program import unknowns
 from bayesembed.models.kernels.cross_domain.weights import WEIGHTINGS
+from bayesembed.models.quantities import PROBES, identified, probing, scored
 
 
 class _Saved(NamedTuple):
@@ -71,6 +74,8 @@ class CrossDomain(Model[CrossDomainFit]):
             require_scalar_prior(name, getattr(self, name), positive=name != "crowding")
 
     def bind(self, data: Any) -> CrossDomainProblem:
+        if isinstance(data, CrossDomainProblem):
+            return data
         if not isinstance(data, _Saved):
             return CrossDomainProblem(self, data if isinstance(data, Pairs) else Pairs(data))
         problem = CrossDomainProblem(self, Pairs.from_dataset(data.dataset))
@@ -91,3 +96,14 @@ class CrossDomain(Model[CrossDomainFit]):
         values = {site: np.asarray(x, float) for site, x in drawn.items()}
         truth = Truth(problem, values | {"luck": np.array(rng.integers(TRUE_LUCKS))})
         return problem.replicate(truth.draw, rng), truth
+
+    def template(self, like: Any) -> CrossDomainProblem:
+        return self.bind(like)
+
+    def quantities(self, problem: Any, draws: Arrays, data: Pairs) -> Arrays:
+        sources, targets = probing().integers(data.n_pairs, size=(2, PROBES))
+        table = pd.DataFrame({"source": data.source.take(sources).cells, "target": data.offered.take(targets).cells})
+        found = scored(problem, draws, table)
+        if self.kernel == "linear":
+            return found
+        return found | scored(problem, draws, table, "closeness") | identified(problem, draws)

@@ -12,6 +12,7 @@ from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.ids import locate, positions_by_id
 from bayesembed.data.table import Table
 from bayesembed.data.wording import listed
+from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.kernels.latent_tree.columns import Columns
@@ -22,6 +23,7 @@ from bayesembed.models.kernels.latent_tree.prior import draw_prior
 from bayesembed.models.kernels.latent_tree.problem import Arranged, TreeProblem, scalar_priors, usual_states
 from bayesembed.models.kernels.latent_tree.structure import LARGEST_GROUP, Ints, Tree
 from bayesembed.models.kernels.latent_tree.sweep import TreeSweep
+from bayesembed.models.quantities import PROBES, identified, probing, scored
 
 MOST_STATES, MOST_COLUMNS, MOST_CELLS = 128, 300, 20_000_000
 _FEWEST_CONSTANT = 10  # equal values, for a column that is mostly missing to count as constant
@@ -75,6 +77,13 @@ class LatentTree(Model[TreeFit]):
         problem, rng = self.bind(like), np.random.default_rng(seed)
         truth = Truth(problem, {site: x[0] for site, x in draw_prior(self, problem.sweep, 1, rng).items()})
         return problem.replicate(truth.draw, rng), truth
+
+    def template(self, like: Any) -> Arranged:
+        return self.bind(like).arranged
+
+    def quantities(self, problem: Any, draws: Arrays, data: Table) -> Arrays:
+        rows, moments = probing().permutation(len(data))[:PROBES], identified(problem, draws)
+        return scored(problem, draws, data.table.iloc[rows]) | {name: moments[name] for name in ("mean", "sd")}
 
     def _arrange(self, table: Table) -> Arranged:
         if len(table.names) > MOST_COLUMNS or table.values.size > MOST_CELLS:

@@ -8,6 +8,7 @@ import numpyro.distributions as dist
 from numpyro import handlers
 
 from bayesembed.data.network import Network
+from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.networks.blocks.problem import BlockProblem
@@ -15,6 +16,7 @@ from bayesembed.models.networks.blocks.program import unknowns
 from bayesembed.models.networks.communities.fit import CommunityFit
 from bayesembed.models.networks.communities.problem import require_block_count
 from bayesembed.models.networks.families import choose_family, require_family
+from bayesembed.models.networks.quantities import network_quantities
 
 _SWITCHES = ("degree_corrected", "assortative", "mixed")
 
@@ -106,3 +108,6 @@ class BlockModel(Model[CommunityFit]):
             values["block"] = values["membership"].argmax(axis=1)
         truth = Truth(problem, values)
         return problem.replicate(truth.draw, rng), truth
+
+    def quantities(self, problem: Any, draws: Arrays, data: Network) -> Arrays:
+        return network_quantities(problem, draws, data)

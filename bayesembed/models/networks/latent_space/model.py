@@ -11,6 +11,7 @@ from numpyro import handlers
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.network import Network
+from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.networks.covariates import Covariates
@@ -20,6 +21,7 @@ from bayesembed.models.networks.latent_space.fit import LatentSpaceFit
 from bayesembed.models.networks.latent_space.problem import LatentSpaceProblem
 from bayesembed.models.networks.latent_space.program import unknowns
 from bayesembed.models.networks.latent_space.structure import Structure, is_positive
+from bayesembed.models.networks.quantities import network_quantities
 
 MOST_DIMENSIONS, MOST_CLUSTERS = 64, 50
 KERNELS = ("distance", "inner")
@@ -118,6 +120,9 @@ class LatentSpace(Model[LatentSpaceFit]):
         values = {site: np.asarray(x, np.float32 if site in of_nodes else float) for site, x in drawn.items()}
         network = problem.replicate(Truth(problem, values).draw, rng)
         return network, Truth(problem.with_data(network), values)
+
+    def quantities(self, problem: Any, draws: Arrays, data: Network) -> Arrays:
+        return network_quantities(problem, draws, data)
 
 
 def _require_from(name: str, value: object, least: int, most: int, otherwise: str) -> None:

@@ -16,6 +16,7 @@ from bayesembed.data.wording import counted
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.models.base import Truth, draw_scalars
 from bayesembed.models.dirichlet import draw_dirichlet
+from bayesembed.models.quantities import PROBES, identified, probing
 from bayesembed.models.text.topics.fit import TopicFit
 from bayesembed.models.text.topics.model import TopicModel
 from bayesembed.models.text.topics.new_texts import draw_counts, weigh_text
@@ -75,6 +76,12 @@ class LDA(TopicModel[LDAFit]):
         values = draw_scalars({site: getattr(self, site) for site in CONCENTRATIONS}, rng)
         truth = Truth(problem, values | problem.draw_topics(values, rng))
         return problem.replicate(truth.draw, rng), truth
+
+    def quantities(self, problem: Any, draws: Arrays, data: Corpus) -> Arrays:
+        """Scores name a topic, and topics can trade places. The chance that one topic gives two words stays."""
+        words = probing().choice(data.tokens, (2, PROBES))
+        together = np.einsum("dtp,dtp->dp", *(draws["word_chances"][..., each] for each in words), dtype=float)
+        return {"words that share topics": together} | identified(problem, draws)
 
 
 class LDAProblem(TopicProblem):

@@ -5,12 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 from numpyro import handlers
 
 from bayesembed.data.errors import require_count
 from bayesembed.data.messages import Messages
+from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import require_scalar_prior
 from bayesembed.models.base import Truth, draw_scalars
+from bayesembed.models.quantities import PROBES, identified, probing, scored
 from bayesembed.models.text.topics.model import TopicModel
 from bayesembed.models.text.topics.problem import CONCENTRATIONS
 from bayesembed.models.text.tpme.fit import TPMEFit
@@ -94,3 +97,12 @@ class TPME(TopicModel[TPMEFit]):
         problem = self.bind(template.data.with_recipients(template.data.recipients, corpus))
         truth = Truth(problem, values | {site: np.asarray(x, float) for site, x in drawn.items()})
         return problem.replicate(truth.draw, rng), truth
+
+    def quantities(self, problem: Any, draws: Arrays, data: Messages) -> Arrays:
+        rng, corpus = probing(), data.corpus
+        messages = rng.integers(data.n_messages, size=PROBES)
+        senders = data.senders[messages]
+        others = (senders + rng.integers(1, data.n_people, PROBES)) % data.n_people
+        texts = [list(corpus.vocabulary[corpus.tokens_of(message)]) for message in messages]
+        table = pd.DataFrame({"sender": data.people[senders], "text": texts, "recipient": data.people[others]})
+        return scored(problem, draws, table) | identified(problem, draws)
