@@ -11,7 +11,7 @@ from bayesembed.models.base import Model
 from bayesembed.posterior import storage
 from bayesembed.posterior.fit import Fit
 from bayesembed.posterior.labelled import variable_name
-from bayesembed.posterior.problem import Problem
+from bayesembed.posterior.problem import MissingPiece, Problem
 from bayesembed.posterior.settings import decode_settings, encode_settings
 
 
@@ -77,7 +77,7 @@ class _DrawsAlone(Problem):
         return {sites.get(str(name), str(name)): draws for name, draws in self.saved.posterior.data_vars.items()}
 
     def _lacks(self, piece: str) -> NoReturn:
-        raise TypeError(
+        raise MissingPiece(
             f"This fit was loaded without its model, so it has no {piece}. Use `be.load(path, model=...)` with the "
             f"{self.written} that was fitted."
         )

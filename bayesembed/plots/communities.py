@@ -47,18 +47,14 @@ def plot_communities(
     members = Membership.of(nodes, links, n_sources)
     if labels is not None and len(labels) != len(nodes):
         raise ValueError(f"labels has {len(labels)} values, but there are {len(nodes)} nodes.")
-    doubtful = members.probability < DOUBTFUL_BELOW
-    # Isolates are in doubt for want of any tie, and many of them would bury the nodes that are torn between two sides.
-    adrift = doubtful & (members.degree == 0)
-    adrift &= adrift.sum() > _FEW_ISOLATES
-    rows = np.flatnonzero(doubtful & ~adrift)
+    rows, adrift = _in_doubt(members)
     pies = rows if len(rows) <= MAX_PIES else np.sort(sample(rows, SAMPLED_PIES))
     layout = _lay_out(members, rows, adrift)
     is_square = np.arange(len(nodes)) >= (n_sources or len(nodes))
 
     if ax is None:
         description = f"A network of {members.describe()}"
-        description += f", with {doubtful.sum():,} in doubt" if members.has_probabilities else ""
+        description += f", with {len(rows) + adrift.sum():,} in doubt" if members.has_probabilities else ""
         side = float(np.clip(5 + len(nodes) / 20, 6, 7))
         ax = look.new_figure(side, side, description, "compressed").add_subplot()
     unit = _frame(ax, layout)
@@ -87,6 +83,21 @@ def plot_communities(
     names, keep_clear = _names(nodes.index, members, pies, labels), [*pies, *range(len(nodes), len(xy))]
     place_labels(ax, xy, areas, names, force=labels is not None and not crowded, keep_clear=keep_clear)
     return look.figure_of(ax)
+
+
+def place_nodes(nodes: pd.DataFrame, links: Ints) -> pd.DataFrame:
+    """Where `plot_communities` draws each node, as `mean_0` and `mean_1`."""
+    members = Membership.of(nodes, links, 0)
+    return pd.DataFrame(_lay_out(members, *_in_doubt(members)).xy, nodes.index, ["mean_0", "mean_1"])
+
+
+def _in_doubt(members: Membership) -> tuple[Ints, NDArray[np.bool_]]:
+    """The rows of the nodes that are torn between two sides, and which nodes are adrift."""
+    doubtful = members.probability < DOUBTFUL_BELOW
+    # Isolates are in doubt for want of any tie, and many of them would bury the others.
+    adrift = doubtful & (members.degree == 0)
+    adrift &= adrift.sum() > _FEW_ISOLATES
+    return np.flatnonzero(doubtful & ~adrift), adrift
 
 
 def _lay_out(members: Membership, torn: Ints, adrift: NDArray[np.bool_]) -> Layout:

@@ -1,6 +1,8 @@
 """The look that all figures share. It is set on each artist, never through matplotlib's global settings."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from io import BytesIO
 from typing import Any, Literal
 
@@ -16,6 +18,7 @@ INK, MUTED, GREY, FAINT = "#22272e", "#636c76", "#b5b9be", "#e8eaed"
 SMALL, NORMAL = 8, 9.5
 
 _WIDE_COVERAGE_FONTS = {"Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS"}
+_JOINERS = "\u200c\u200d"  # They are unseen, but Persian words and many emoji are spelt with them.
 
 
 class NotebookFigure(Figure):
@@ -62,6 +65,14 @@ def text_style(size: float = NORMAL, color: str = INK) -> dict[str, Any]:
     return {"fontsize": size, "color": color, "fontfamily": family, "parse_math": False, "usetex": False}
 
 
+@contextmanager
+def without_glyph_warnings() -> Iterator[None]:
+    """For the pictures of a report, whose reader has the same names as text and cannot mend matplotlib's fonts."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support", UserWarning)
+        yield
+
+
 def write_notes(ax: Axes, notes: Sequence[str]) -> None:
     """Beneath the axes, one to a line."""
     ax.set_xlabel("\n".join(notes), **text_style(SMALL, MUTED), labelpad=6, linespacing=1.4)
@@ -69,7 +80,9 @@ def write_notes(ax: Axes, notes: Sequence[str]) -> None:
 
 def shorten(value: object, limit: int = 28) -> str:
     """Fit any value on one short line. The middle goes, since long ids often differ only at their ends."""
-    text = "".join(filter(str.isprintable, " ".join(str(value).split())))
+    text = " ".join(str(value).split())
+    if not text.isprintable():
+        text = "".join(letter for letter in text if letter.isprintable() or letter in _JOINERS)
     if len(text) <= limit:
         return text
     tail = limit // 3

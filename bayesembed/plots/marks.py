@@ -20,7 +20,7 @@ _COMMUNITY_HUES = (*_HUES, "#882255", "#8c5a2b", "#aa44cc", "#1d5c2e", "#ee3355"
 _SHAPES = "o^s"  # Each use of the hues takes a new shape, if points are large enough to show one.
 _SHAPE_AREA = 8
 _MAX_CATEGORIES = 18
-_SCALE = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))  # Its palest yellow is lost on white.
+SCALE = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))  # Its palest yellow is lost on white.
 _AREA_RANGE = (0.4, 4.5)  # In multiples of a plain point's area.
 _MISSING_AREA = 0.15
 
@@ -87,7 +87,7 @@ class Marks:
         values = color.to_numpy(dtype=float, na_value=np.nan)
         known = np.isfinite(values)
         if known.any():
-            self.color_scale = ScalarMappable(Normalize(*_padded_range(values[known])), _SCALE)
+            self.color_scale = ScalarMappable(Normalize(*_padded_range(values[known])), SCALE)
             self.colors[known] = self.color_scale.to_rgba(values[known])
         self._paint(~known, "missing", look.GREY)
 

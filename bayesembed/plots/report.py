@@ -1,41 +1,59 @@
 """A report as HTML that needs nothing from outside: a whole page, or a fragment for a notebook."""
 
+import hashlib
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from io import BytesIO
 from typing import Any
 
 import jinja2
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from PIL import Image
 
 from bayesembed.plots import look
+from bayesembed.plots.cells import write_cells
+from bayesembed.plots.point_map import NOTEBOOK_CAP, PAGE_CAP, PointMap
 
-_DPI = 160
+_PAGE_DPI, _NOTEBOOK_DPI = 160, 120
 _CSS_PIXELS_PER_INCH = 96
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 
 
 @dataclass(frozen=True)
 class Section:
-    """One part of a report, shown in the order of these fields. All text is plain, never markup."""
+    """One part of a report, shown in the order of these fields. All text is plain, never markup.
+
+    Where scripts run, a `point_map` takes the place of the `figure`.
+    """
 
     title: str
     paragraphs: Sequence[str] = ()
     bullets: Sequence[str] = ()
     table: pd.DataFrame | None = None
     figure: Figure | None = None
+    point_map: PointMap | None = None
 
 
 def render_page(title: str, verdict: str, ok: bool, sections: Sequence[Section]) -> str:
-    """Return a self-contained page. `verdict` is the sentence that heads it, coloured by `ok`."""
-    return _templates().get_template("page.html").render(title=title, verdict=verdict, ok=ok, sections=sections)
+    """Return a self-contained page. `verdict` is the sentence that heads it, coloured by `ok`.
+
+    Its policy lets the browser make no request, and run no script but those of its maps.
+    """
+    scripts = [section.point_map and section.point_map.script(PAGE_CAP) for section in sections]
+    digests = [b64encode(hashlib.sha256(script.text.encode()).digest()).decode() for script in scripts if script]
+    allowed = " ".join(f"'sha256-{digest}'" for digest in digests) or "'none'"
+    head = {"title": title, "verdict": verdict, "ok": ok, "policy": f"{_POLICY}; script-src {allowed}"}
+    return _render("page.html", **head, sections=sections, scripts=scripts, dpi=_PAGE_DPI)
 
 
 def render_fragment(title: str, verdict: str, ok: bool, sections: Sequence[Section]) -> str:
     """Return the same report for `_repr_html_`. It takes its text colour from the notebook, and styles only itself."""
-    return _templates().get_template("fragment.html").render(title=title, verdict=verdict, ok=ok, sections=sections)
+    scripts = [section.point_map and section.point_map.script(NOTEBOOK_CAP) for section in sections]
+    head = {"title": title, "verdict": verdict, "ok": ok}
+    return _render("fragment.html", **head, sections=sections, scripts=scripts, dpi=_NOTEBOOK_DPI)
 
 
 def render_table(table: pd.DataFrame, notes: Iterable[str] = (), *, title: str = "") -> str:
@@ -45,6 +63,11 @@ def render_table(table: pd.DataFrame, notes: Iterable[str] = (), *, title: str =
     """
     sections = [Section(title, table=table), Section("", [note for note in notes if note])]
     return render_fragment("", "", True, sections)
+
+
+def _render(template: str, **context: Any) -> str:
+    """Half of a surrogate pair, which a badly decoded id may hold, could not be written to any file."""
+    return _templates().get_template(template).render(context).encode(errors="replace").decode()
 
 
 @cache
@@ -60,10 +83,12 @@ def _templates() -> jinja2.Environment:
     return templates
 
 
-def _image(figure: Figure) -> dict[str, Any]:
-    png = look.to_png(figure, _DPI)
-    pixels = int.from_bytes(png[16:20])  # The width, in the PNG's header.
-    return {"data": b64encode(png).decode(), "width": pixels * _CSS_PIXELS_PER_INCH // _DPI, "alt": figure.get_label()}
+def _image(figure: Figure, dpi: int) -> dict[str, Any]:
+    """With a palette, which takes a third of the room."""
+    image, png = Image.open(BytesIO(look.to_png(figure, dpi))).convert("RGB"), BytesIO()
+    image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(png, "png")
+    width = image.width * _CSS_PIXELS_PER_INCH // dpi
+    return {"data": b64encode(png.getvalue()).decode(), "width": width, "alt": figure.get_label()}
 
 
 def _grid(table: pd.DataFrame) -> dict[str, Any]:
@@ -72,25 +97,4 @@ def _grid(table: pd.DataFrame) -> dict[str, Any]:
     columns = [column for _, column in table.items()]
     kinds = ["id"] * len(ids) + ["number" if pd.api.types.is_numeric_dtype(column) else "text" for column in columns]
     headings = ["" if name is None else str(name) for name in [*table.index.names, *table.columns]]
-    return {"kinds": kinds, "headings": headings, "rows": list(zip(*ids, *map(_cells, columns), strict=True))}
-
-
-def _cells(column: pd.Series) -> list[str]:
-    """Round measurements. Anything else, integers included, may be an id and is left as it is."""
-    if not pd.api.types.is_float_dtype(column):
-        return ["" if missing else str(value) for value, missing in zip(column, column.isna(), strict=True)]
-    values = column.to_numpy(dtype=float, na_value=np.nan)
-    finite = values[np.isfinite(values)]
-    exact = bool((finite % 0.5 == 0).all())  # Counts and ranks.
-    return [_number(value, exact) for value in values + 0.0]  # Adding zero clears the sign of -0.0.
-
-
-def _number(value: float, exact: bool) -> str:
-    size = abs(value)
-    if np.isnan(value):
-        return "n/a"
-    if size >= 1e12 or 0 < size < 0.01:
-        return f"{value:.2g}"
-    if exact:
-        return f"{value:,.1f}".removesuffix(".0")
-    return f"{value:,.{0 if size >= 100 else 1 if size >= 10 else 3}f}"
+    return {"kinds": kinds, "headings": headings, "rows": list(zip(*ids, *map(write_cells, columns), strict=True))}

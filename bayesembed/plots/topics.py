@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,16 +15,19 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from bayesembed.numerics.alignment import lay_out_distances
+from bayesembed.numerics.arrays import spaced
 from bayesembed.plots import look
 from bayesembed.plots.embedding import draw_ellipses, frame
 from bayesembed.plots.labels import place_labels
 from bayesembed.plots.marks import Marks
+from bayesembed.plots.point_map import PointMap
 
 Floats = NDArray[Any]
 
 _MOST_ROWS = 30
 _MAPS_PER_ROW = 4
 _MOST_PEOPLE, _MOST_LINES, _NAMED, _RINGED = 40, 120, 8, 3
+_EXPLORED_PEOPLE, _EXPLORED_DRAWS = 200, 200  # a layout costs the square of the first times the second
 _LEAST_TRAFFIC = 0.5  # messages, for a person or a line to be drawn
 
 
@@ -103,16 +106,63 @@ def plot_topic_maps(
     return figure
 
 
+def map_topics(
+    topics: pd.DataFrame, people: pd.DataFrame, positions: Floats, traffic: Callable[[int], Floats]
+) -> PointMap:
+    """The same maps to explore, one at a time. `positions` are by draw, topic, person and axis."""
+    shown, draws = topics.head(_MOST_ROWS), spaced(np.arange(len(positions)), _EXPLORED_DRAWS)
+    points, values, links, weights, start = [], [], [], [], 0
+    for topic in shown.index:
+        mail = traffic(topic) * (1 - np.eye(len(people)))
+        sent, received = mail.sum(axis=1), mail.sum(axis=0)
+        rows = _busiest(sent + received, _EXPLORED_PEOPLE)
+        xy, spread, corr = _lay_out(positions[draws[:, None], topic, rows])
+        columns = np.column_stack([xy, spread * (len(draws) > 1), corr])
+        points.append(pd.DataFrame(columns, people.index[rows], ["mean_0", "mean_1", "sd_0", "sd_1", "corr"]))
+        counts = pd.DataFrame({"links sent": sent[rows], "links received": received[rows]})
+        values.append(pd.concat([people.iloc[rows].reset_index(drop=True), counts], axis=1))
+        links.append(start + np.argwhere(mail[np.ix_(rows, rows)] >= _LEAST_TRAFFIC))
+        weights.append((sent + received)[rows])
+        start += len(rows)
+    names = [f"{topic} ({about['share']:.0%}): {about['words']}" for topic, about in shown.iterrows()]
+    frame = pd.Categorical(np.repeat(names, list(map(len, points))), names)
+    notes = [
+        f"Each topic has its own map of the people who write or read about it, up to the busiest {_EXPLORED_PEOPLE}. "
+        "Distances follow their means over the draws, and directions have no meaning.",
+        *[f"These are the largest {len(shown)} of {len(topics)} topics."] * (len(shown) < len(topics)),
+    ]
+    return PointMap(
+        pd.concat(points),
+        pd.concat(values),
+        weight=np.concatenate(weights),
+        links=np.concatenate(links),
+        directed=True,
+        frame=pd.Series(frame, name="topic"),
+        is_layout=True,
+        notes=notes,
+    )
+
+
+def _busiest(busy: Floats, most: int) -> NDArray[np.intp]:
+    return np.argsort(-busy, kind="stable")[: np.clip(np.sum(busy >= _LEAST_TRAFFIC), 2, most)]
+
+
+def _lay_out(positions: Floats) -> tuple[Floats, Floats, Floats]:
+    """Places in a plane, and about each the spread along both axes and their correlation."""
+    xy, squares = lay_out_distances(positions)
+    spread = np.sqrt(squares.diagonal(axis1=1, axis2=2)).clip(1e-12)
+    return xy, spread, squares[:, 0, 1] / spread.prod(axis=1)
+
+
 def _draw_map(
     ax: Axes, names: pd.Index, positions: Floats, traffic: Floats, marks: Marks, prob: float
 ) -> tuple[Floats, Floats, dict[int, str]]:
     """Returns the places, sizes and names of the people drawn."""
     between = np.triu(traffic + traffic.T, 1)
     busy = between.sum(axis=0) + between.sum(axis=1)
-    people = np.argsort(-busy, kind="stable")[: np.clip(np.sum(busy >= _LEAST_TRAFFIC), 2, _MOST_PEOPLE)]
-    xy, squares = lay_out_distances(positions[:, people])
-    spread = np.sqrt(squares.diagonal(axis1=1, axis2=2)).clip(1e-12)
-    reach, corr = np.sqrt(-2 * np.log1p(-prob)) * spread, squares[:, 0, 1] / spread.prod(axis=1)
+    people = _busiest(busy, _MOST_PEOPLE)
+    xy, spread, corr = _lay_out(positions[:, people])
+    reach = np.sqrt(-2 * np.log1p(-prob)) * spread
     look.style_axes(ax, spines=("left", "bottom", "right", "top"))
     ax.set(xticks=[], yticks=[])
     frame(ax, xy, reach / 4, least_sides=(1, 1))

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
+from bayesembed.data.atomic import replacing, require_writable
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.ids import as_index, as_list
 from bayesembed.data.wording import counted
@@ -22,18 +23,20 @@ from bayesembed.posterior import labelled, ranking, storage
 from bayesembed.posterior.checks import Check, chosen_statistics, run_check
 from bayesembed.posterior.diagnostics import ConvergenceWarning, Diagnostics, Monitor
 from bayesembed.posterior.identity import identity
-from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
+from bayesembed.posterior.problem import MissingPiece, Problem, Scores, Statistic, flatten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from bayesembed.plots.point_map import PointMap
     from bayesembed.plots.report import Section
 
 MOST_SCORES = 500_000_000  # that `score_draws` returns: 4 GB
 REPLICATES = 200
 _MOST_THREADS = 4  # each may hold a simulated data set
 _MOST_TRACES = 8
+_VIEWED_PARAMETERS, _REPORTED_PARAMETERS = 12, 100
 _CHECK_NOTES = {
     "none": "All data sets are simulated from one point estimate, so the intervals leave out its uncertainty.",
     "bootstrap": "The data sets are simulated from bootstrap replicates, not from a posterior.",
@@ -204,7 +207,12 @@ class Fit:
 
     def plot(self) -> "Figure":
         """The model's main picture. One without an embedding shows its traces."""
-        return self.plot_traces()
+        from bayesembed.plots.embedding import plot_embedding
+
+        try:
+            return plot_embedding(self._points)
+        except MissingPiece:
+            return self.plot_traces()
 
     def plot_traces(self) -> "Figure":
         """The chains of the first few identified quantities."""
@@ -225,18 +233,17 @@ class Fit:
         return plot_ranking(table, labels=labels, score_name=name or "score", k=k, prob=prob, ax=ax)
 
     def report(self, path: str | os.PathLike[str]) -> Path:
-        """Write one self-contained HTML page."""
-        from bayesembed.plots.report import Section, render_page
+        """Write one self-contained HTML page. A failed write leaves an earlier file whole."""
+        from bayesembed.plots.look import without_glyph_warnings
+        from bayesembed.plots.report import render_page
 
-        sections = [
-            *self._overview(),
-            *self._findings(),
-            Section("Parameters", table=self.summary().head(100)),
-            *([Section("Traces", figure=self.plot_traces())] if self._n_draws > 1 else []),
-        ]
-        page = render_page(self._title, self.diagnostics.verdict, self.diagnostics.ok, sections)
-        Path(path).write_text(page, encoding="utf-8")
-        return Path(path)
+        path = require_writable(path)
+        with without_glyph_warnings():
+            sections = [*self._overview(), *self._findings(), *self._checks(), *self._parameters(_REPORTED_PARAMETERS)]
+            page = render_page(self._title, self.diagnostics.verdict, self.diagnostics.ok, sections)
+        with replacing(path) as file:
+            file.write(page.encode())
+        return path
 
     def extend(
         self,
@@ -269,9 +276,14 @@ class Fit:
         return "\n".join([self._title, *self._description(), repr(self.diagnostics)])
 
     def _repr_html_(self) -> str:
+        from bayesembed.plots.look import without_glyph_warnings
         from bayesembed.plots.report import render_fragment
 
-        return render_fragment(self._title, self.diagnostics.verdict, self.diagnostics.ok, self._overview())
+        with without_glyph_warnings():
+            sections = self._overview()
+            if all(section.figure is None for section in sections):
+                sections += self._parameters(_VIEWED_PARAMETERS)
+            return render_fragment(self._title, self.diagnostics.verdict, self.diagnostics.ok, sections)
 
     @property
     def _title(self) -> str:
@@ -341,14 +353,45 @@ class Fit:
         return [*self._problem.describe(), f"The {self.engine.name} engine kept {kept}."]
 
     def _overview(self) -> list["Section"]:
+        """The notebook's view, with which the report begins."""
         from bayesembed.plots.report import Section
 
-        problems = [Section("", bullets=self.diagnostics.problems)] if self.diagnostics.problems else []
-        return [*problems, Section("", paragraphs=self._description())]
+        sections = [Section("", bullets=self.diagnostics.problems)] if self.diagnostics.problems else []
+        sections.append(Section("", paragraphs=self._description()))
+        if (point_map := self._point_map()) or type(self).plot is not Fit.plot:  # or else it would draw the traces
+            sections.append(Section("", figure=self.plot(), point_map=point_map))
+        return sections
+
+    def _point_map(self) -> "PointMap | None":
+        """What can be searched and hovered in place of the main picture."""
+        from bayesembed.plots.point_map import PointMap
+
+        try:
+            return PointMap(self._points)
+        except MissingPiece:
+            return None
 
     def _findings(self) -> list["Section"]:
         """What a model adds to the report."""
         return []
+
+    def _reported_check(self) -> Check:
+        return self.check()
+
+    def _checks(self) -> list["Section"]:
+        from bayesembed.posterior.sections import check_section
+
+        try:
+            return [check_section(self._reported_check())]
+        except MissingPiece:
+            return []
+
+    def _parameters(self, most: int) -> list["Section"]:
+        from bayesembed.plots.report import Section
+        from bayesembed.posterior.sections import parameter_section
+
+        traces = [Section("Traces", figure=self.plot_traces())] if self._n_draws > 1 else []
+        return [parameter_section(self.summary(), most), *traces]
 
 
 def _as_hashable(column: pd.Series) -> pd.Series:

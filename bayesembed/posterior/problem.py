@@ -20,6 +20,10 @@ from bayesembed.posterior.units import Units
 Statistic = Callable[[Any], float | pd.Series]
 
 
+class MissingPiece(TypeError):
+    """A verb needs a piece that this problem does not supply."""
+
+
 class Scores(NamedTuple):
     """What a table's rows score under some draws, computed when asked and a block of rows at a time."""
 
@@ -198,4 +202,4 @@ class Problem(ABC):
         return left[0]
 
     def _lacks(self, piece: str) -> NoReturn:
-        raise TypeError(f"A fit of {self.name} has no {piece}. Its draws are in `fit.idata`.")
+        raise MissingPiece(f"A fit of {self.name} has no {piece}. Its draws are in `fit.idata`.")

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,11 @@ from bayesembed.posterior.fit import Fit
 from bayesembed.posterior.problem import Problem, Scores, flatten
 from bayesembed.posterior.ranking import Scorer
 
+if TYPE_CHECKING:
+    from bayesembed.plots.report import Section
+
 _TYPICAL_ROWS, _TYPICAL_DRAWS = 64, 4
+_REPORTED_SCORES = 20_000_000  # rows times draws, beyond which a report does not look for unusual rows
 
 
 class ColumnsProblem(Problem):
@@ -110,3 +114,11 @@ class DensityFit(Fit):
         best = best.set_axis(rows.index[best.index])
         best.attrs = {"score_name": "surprise", "k": k, "prob": prob}
         return best
+
+    def _findings(self) -> list["Section"]:
+        from bayesembed.plots.report import Section
+
+        if len(self.data) * self._n_draws > _REPORTED_SCORES:
+            return []
+        about = "The rows with the highest surprise, which is minus the log density."
+        return [Section("Unusual rows", [about], table=self.unusual().dropna(axis=1, how="all"))]

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from bayesembed.data.attributes import shown_attributes
+from bayesembed.data.roles import ROLES
 from bayesembed.models.networks import centrality
 from bayesembed.models.networks.tie_rankings import Search, TieRanking
 from bayesembed.posterior.checks import Check
@@ -95,22 +98,30 @@ class NetworkFit(Fit):
     def _threads_pay(self) -> bool:
         return self._size >= _THREADS_FROM
 
-    def _overview(self) -> list["Section"]:
-        from bayesembed.plots.report import Section
+    def _node_values(self, **estimates: Any) -> pd.DataFrame:
+        """What hovering over a node shows."""
+        found = pd.DataFrame({**estimates, "ties": self._degrees})
+        return pd.concat([found, shown_attributes(self.data.attributes)], axis=1)
 
-        return [*super()._overview(), Section("", figure=self.plot())]
+    @property
+    def _degrees(self) -> NDArray[np.intp]:
+        return np.bincount(self.data.pairs.ravel(), minlength=self.data.n_nodes)
+
+    @property
+    def _modes(self) -> pd.Series | None:
+        is_source = np.arange(self.data.n_nodes) < self.data.n_sources
+        return pd.Series(np.where(is_source, *ROLES), self.data.nodes, name="mode") if self.data.bipartite else None
+
+    @property
+    def _plain_ids(self) -> pd.Index:
+        """Without the modes that tell apart the two users of one id."""
+        return self.data.sources.append(self.data.targets) if self.data.bipartite else self.data.nodes
 
     def _findings(self) -> list["Section"]:
         from bayesembed.plots.report import Section
 
-        check, sections = self.check(), []
-        hub = self.data.nodes[np.bincount(self.data.pairs.ravel(), minlength=1).argmax()]
-        if len(best := self.rank(source=hub)):
-            about = f"The best candidates for {hub}, the node with the most ties."
-            sections.append(Section("Ranking", [about], figure=self.plot_ranking(best)))
-        about = (
-            f"The network against {len(check.replicated)} others simulated from the fit. "
-            "A p-value near 0 or 1 marks something that the model misses."
-        )
-        single = [name for name, bins in check.panels.items() if name in bins]
-        return [*sections, Section("Checks", [about], table=check.table.loc[single], figure=check.plot())]
+        hub = self.data.nodes[self._degrees.argmax()]
+        if not len(best := self.rank(source=hub)):
+            return []
+        about = f"The best candidates for {hub}, the node with the most ties."
+        return [Section("Ranking", [about], figure=self.plot_ranking(best))]

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import sparse, stats
 
 from bayesembed.data.errors import require_count
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.dynamics.dcode.problem import DCODEProblem
 from bayesembed.models.dynamics.dcode.snapshots import at_step
+from bayesembed.numerics.arrays import spaced
 from bayesembed.posterior import ranking
+from bayesembed.posterior.checks import Check
 from bayesembed.posterior.fit import Fit
 from bayesembed.posterior.problem import flatten
 
@@ -22,11 +24,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from bayesembed.plots.point_map import PointMap
     from bayesembed.plots.report import Section
 
 Ids = Iterable[Hashable] | None
 
 _SHOWN, _SHOWN_WHEN_STATIC = 6, 40
+_MAPPED_STEPS = 24
 _CHECKED_CELLS = 2e8  # steps times entities times features, over all the simulations of a report
 
 
@@ -166,15 +170,42 @@ class DCODEFit(Fit):
         usage = np.bincount(self.data.cells[:, 2], self.data.counts, self.data.n_features)
         return table.iloc[np.argsort(-usage * (table.filter(like="mean_") ** 2).sum(axis=1).to_numpy(), kind="stable")]
 
-    def _overview(self) -> list["Section"]:
-        from bayesembed.plots.report import Section
+    def _point_map(self) -> "PointMap":
+        """An entity is on it from its first counts to its last."""
+        from bayesembed.plots.point_map import PointMap
 
-        return [*super()._overview(), Section("", figure=self.plot())]
+        data, steps, parts = self.data, spaced(np.arange(self.data.n_steps), _MAPPED_STEPS), []
+        for kind, site, ids, axis in [
+            ("entity", "position", data.entities, 1),
+            ("feature", "feature_position", data.features, 2),
+        ]:
+            counts = sparse.csr_array((data.counts, data.cells[:, [0, axis]].T), shape=(data.n_steps, len(ids)))
+            for step in steps:
+                is_present = (counts[: step + 1].sum(axis=0) > 0) & (counts[step:].sum(axis=0) > 0)
+                about = {"kind": kind, "step": step, "count": counts[step].toarray(), "total": counts.sum(axis=0)}
+                parts.append(self._places(site, step, ids).assign(**about)[is_present | (kind == "feature")])
+        points = pd.concat(parts)
+        times = pd.Categorical.from_codes(np.searchsorted(steps, points["step"]), data.times[steps])
+        notes = ["The line from a point is its path through time."] * (data.n_steps > 1)
+        notes += [f"It is known at {len(steps)} of the {data.n_steps:,} steps."] * (len(steps) < data.n_steps)
+        return PointMap(
+            points,
+            points[["count", "total"]].set_axis(["count at this time", "count in all"], axis=1),
+            weight=points["total"].to_numpy(),
+            color=points["kind"],
+            shape=points["kind"],
+            frame=pd.Series(times.rename_categories(data.times[steps].astype(str)), name="time"),
+            timed=True,
+            notes=notes,
+        )
 
     def _findings(self) -> list["Section"]:
         from bayesembed.plots.report import Section
 
-        check = self.check(n=int(np.clip(_CHECKED_CELLS / np.prod(self._problem.design.shape), 10, 200)))
-        about = f"The counts against {len(check.replicated)} simulated tables. A p-value near 0 or 1 marks a miss."
-        movers = [Section("Who moved most", table=self.movers().head(10))] * (self.data.n_steps > 1)
-        return [*movers, Section("Checks", [about], table=check.table, figure=check.plot())]
+        if self.data.n_steps == 1:
+            return []
+        about = "The length of each move with its 90% interval. `moved` says whether it is more than noise."
+        return [Section("Who moved most", [about], table=self.movers().head(10))]
+
+    def _reported_check(self) -> Check:
+        return self.check(n=int(np.clip(_CHECKED_CELLS / np.prod(self._problem.design.shape), 10, 200)))

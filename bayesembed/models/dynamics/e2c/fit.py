@@ -11,6 +11,7 @@ from scipy.special import expit, logsumexp, ndtri
 from bayesembed.control.controller import Controller
 from bayesembed.control.planners import Planner
 from bayesembed.control.task import Task
+from bayesembed.data.attributes import shown_attributes
 from bayesembed.data.errors import DataError, require_between, require_count
 from bayesembed.data.ids import as_index
 from bayesembed.data.images import as_unit
@@ -34,10 +35,12 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+    from bayesembed.plots.point_map import PointMap
     from bayesembed.plots.report import Section
 
 _SCORING_DRAWS = 32
 _FEWEST_PATHS = 200
+_SHADES = 6  # of the map
 
 
 class E2CFit(Fit):
@@ -243,22 +246,27 @@ class E2CFit(Fit):
     def _paths(self, starts: Singles, actions: Singles, rng: Generator) -> Singles:
         return self._problem.learned.paths(self._layers, starts[None], actions[None], rng)[0]
 
-    def _overview(self) -> list["Section"]:
-        from bayesembed.plots.report import Section
+    def _point_map(self) -> "PointMap":
+        """Coloured by the first of the true states, if the data have any."""
+        from bayesembed.plots.point_map import PointMap
 
-        return [*super()._overview(), Section("", figure=self.plot())]
+        points, color = self.embedding().rename(index="row {}".format), None
+        states = pd.DataFrame(self.data.state).rename(columns=lambda x: x if isinstance(x, str) else f"state {x}")
+        if not states.empty and (first := states.iloc[:, 0].astype(float)).nunique() > 1 and np.isfinite(first).all():
+            color = pd.cut(first, _SHADES, precision=2).rename(f"range of {first.name}")
+        return PointMap(points, shown_attributes(states), color=color, notes=["Each point is the code of an image."])
 
     def _findings(self) -> list["Section"]:
         from bayesembed.plots.report import Section
 
-        episodes, check = self._problem.episodes, self.check()
+        episodes = self._problem.episodes
         runs = episodes.held_out
         images, actions, _ = runs.windows(runs.ahead.argmax()[None], min(runs.ahead.max(), CALIBRATED_STEPS - 1))
-        about = "Errors of forecasts on held-out runs, against the errors that the fit expects of itself."
-        return [
-            Section("A held-out run", figure=self.plot_frames(episodes.images[images[0]] / 255, actions[0])),
-            Section("Checks", [about], table=check.table, figure=check.plot()),
-        ]
+        about = (
+            "The checks below set the errors of forecasts on such runs against those that the fit expects of itself."
+        )
+        figure = self.plot_frames(episodes.images[images[0]] / 255, actions[0])
+        return [Section("A held-out run", [about], figure=figure)]
 
 
 def _generator(seed: int) -> Generator:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _MOST_AVERAGED = 400  # draws of the parameters, each of which costs a pass of the smoother
 _SETTLED_SHARE = 0.9
-_MOST_PANELS = 6
+_MOST_PANELS, _MOST_LISTED = 6, 50
 
 
 class StateSpaceFit(Fit):
@@ -117,20 +117,14 @@ class StateSpaceFit(Fit):
         is_copy = is_fixed & (np.count_nonzero(rows, axis=1) == 1) & (rows.sum(axis=1) == 1)
         return [int(row.argmax()) if copies else None for row, copies in zip(rows, is_copy, strict=True)]
 
-    def _overview(self) -> list["Section"]:
-        from bayesembed.plots.report import Section
-
-        return [*super()._overview(), Section("", figure=self.plot())]
-
     def _findings(self) -> list["Section"]:
         from bayesembed.plots.report import Section
 
-        check = self.check()
-        about = (
-            f"The data against {len(check.replicated)} series simulated from the fit. "
-            "A p-value near 0 or 1 marks something that the model misses."
-        )
-        return [Section("Checks", [about], table=check.table.head(100), figure=check.plot())]
+        last = self.states(smoothed=False).isel(time=-1)
+        columns = {"mean": last["mean"].to_numpy(), "sd": np.sqrt(last["cov"].to_numpy().diagonal())}
+        table = pd.DataFrame(columns, self._problem.state_names.rename("component"))
+        about = f"At time {self.data.times[-1]}, from which a forecast starts."
+        return [Section("The last state", [about], table=table.head(_MOST_LISTED))]
 
 
 def _labelled(arrays: Arrays, times: pd.Index, axis: str, labels: pd.Index) -> "xr.Dataset":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bayesembed.data.bags import Bags, holds_counts, is_matrix
 from bayesembed.data.errors import require_count
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from bayesembed.plots.point_map import PointMap
     from bayesembed.plots.report import Section
 
 _MOST_EXPLAINING = 1000  # draws
@@ -78,8 +80,7 @@ class CrossDomainFit(Fit):
 
         require_count("words", words)
         points = self._points.iloc[:, :6]
-        spread = np.concatenate([(bags.counts > 0).sum(axis=0) for bags in self._bags.values()])
-        reach = (points.filter(["mean_0", "mean_1"]) ** 2).sum(axis=1) * np.log1p(spread)
+        reach = (points.filter(["mean_0", "mean_1"]) ** 2).sum(axis=1) * np.log1p(self._bags_by_word)
         order = np.argsort(-reach.to_numpy(), kind="stable")
         shown = points.iloc[order].groupby(level="side").head(words)
         sides, names = (shown.index.get_level_values(level) for level in ("side", "word"))
@@ -90,6 +91,10 @@ class CrossDomainFit(Fit):
     @property
     def _bags(self) -> dict[str, Bags]:
         return {"source": self.data.source, "target": self.data.offered}
+
+    @property
+    def _bags_by_word(self) -> NDArray[np.integer]:
+        return np.concatenate([(bags.counts > 0).sum(axis=0) for bags in self._bags.values()])
 
     @cached_property
     def _points(self) -> pd.DataFrame:
@@ -110,20 +115,25 @@ class CrossDomainFit(Fit):
             return bags.texts.unique(), bags.texts.unique()
         return labels if isinstance(labels, pd.Index) else pd.RangeIndex(len(bags)), bags.cells
 
-    def _overview(self) -> list["Section"]:
-        from bayesembed.plots.report import Section
+    def _point_map(self) -> "PointMap":
+        from bayesembed.plots.point_map import PointMap
 
-        return [*super()._overview(), Section("", figure=self.plot())]
+        sides, bags = self._points.index.get_level_values("side").to_series(), self._bags_by_word
+        return PointMap(
+            self._points.droplevel("side"),
+            pd.DataFrame({"bags with it": bags}),
+            weight=bags,
+            color=sides,
+            shape=sides,
+            inner=self.model.kernel == "linear",
+            notes=["A word's nearest are those of the other side, in all dimensions."],
+        )
 
     def _findings(self) -> list["Section"]:
         from bayesembed.plots.report import Section
 
         first = (bags.take(np.array([0])).cells[0] for bags in (self.data.source, self.data.target))
-        check, about = self.check(), "The pairs against 200 simulated pairings of the same bags."
-        return [
-            Section("Words", ["The words that explain the first pair."], table=self.explain(*first, pairs=True)),
-            Section("Checks", [about], table=check.table, figure=check.plot()),
-        ]
+        return [Section("Words", ["The words that explain the first pair."], table=self.explain(*first, pairs=True))]
 
 
 def _by_side(source_words: pd.Index, target_words: pd.Index) -> pd.MultiIndex:

@@ -14,6 +14,7 @@ from bayesembed.models.kernels.latent_tree.problem import TreeProblem
 from bayesembed.models.kernels.tables import DensityFit
 from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior import ranking
+from bayesembed.posterior.checks import Check
 from bayesembed.posterior.problem import flatten
 
 if TYPE_CHECKING:
@@ -113,18 +114,14 @@ class TreeFit(DensityFit):
         curves = [self.conditional(names[place], given, prob=prob) for place in shown]
         return plot_marginals(self.data.table.iloc[:, shown], curves, label)
 
-    def _overview(self) -> list["Section"]:
-        from bayesembed.plots.report import Section
-
-        return [*super()._overview(), Section("", figure=self.plot())]
-
     def _findings(self) -> list["Section"]:
         from bayesembed.plots.report import Section
 
-        return [
-            Section("Structure", ["Columns of one node share a hidden state."], table=self.structure()),
-            Section("Checks", ["The data against 100 tables simulated from the fit."], figure=self.check(n=100).plot()),
-        ]
+        structure = Section("Structure", ["Columns of one node share a hidden state."], table=self.structure())
+        return [structure, *super()._findings()]
+
+    def _reported_check(self) -> Check:
+        return self.check(n=100)
 
     def _completed(self, values: Floats, numbers: np.ndarray, rng: np.random.Generator) -> Floats:
         return self._problem.complete(flatten(self._run.sites), numbers, values, rng)

@@ -85,4 +85,4 @@ class LowRankFit(DensityFit):
         from bayesembed.plots.report import Section
 
         search = [Section("The best settings tried", table=self.search.head(10))] if len(self.search) else []
-        return [Section("Columns", figure=self.plot()), *search]
+        return [*super()._findings(), *search]

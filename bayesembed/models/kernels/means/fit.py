@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bayesembed.plots.report import Section
 
 _MOST_OWN_ROWS, _CURVE_POINTS = 1000, 400
+_EXTREMES = 5  # of each sign, in a report
 
 
 class KernelMeanFit(Fit):
@@ -121,4 +122,11 @@ class KernelMeanFit(Fit):
     def _findings(self) -> list["Section"]:
         from bayesembed.plots.report import Section
 
-        return [Section("Where the samples differ" if self._problem.is_pair else "The embedding", figure=self.plot())]
+        if not self._problem.is_pair:
+            return []
+        band = self.witness().sort_values("mean", ascending=False, kind="stable")
+        about = (
+            f"The rows with the highest and the lowest witness. It is positive where {next(iter(self.data))} is denser."
+        )
+        table = band if len(band) <= 2 * _EXTREMES else pd.concat([band.head(_EXTREMES), band.tail(_EXTREMES)])
+        return [Section("Where the samples differ", [about], table=table)]

@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from bayesembed.plots.point_map import PointMap
     from bayesembed.plots.report import Section
 
-_SURE = 0.9
+_SURE, _WORTH_NAMING = 0.9, 0.005
+_LISTED = 20  # communities, in a report
 
 
 class CommunityFit(NetworkFit):
@@ -156,7 +158,7 @@ class CommunityFit(NetworkFit):
         chance = others.max(axis=1)
         runner_up = np.where(chance > 0, others.argmax(axis=1), -1)
         table = self.communities().assign(runner_up=runner_up, runner_up_probability=chance)
-        return table.set_axis(self.data.sources.append(self.data.targets)) if self.data.bipartite else table
+        return table.set_axis(self._plain_ids)
 
     def _if_uncertain(self, values: Any) -> Any:
         """A single draw, such as a point estimate, gives no probabilities."""
@@ -173,10 +175,43 @@ class CommunityFit(NetworkFit):
             found += f" For {counted(doubtful, 'node')} the probability of the likeliest is below {_SURE}."
         return [*super()._description(), found]
 
+    def _point_map(self) -> "PointMap":
+        from bayesembed.plots.communities import place_nodes
+        from bayesembed.plots.point_map import PointMap
+
+        nodes = self._nodes.reset_index(drop=True)
+        runner_up = nodes.runner_up.where(nodes.runner_up_probability >= _WORTH_NAMING)
+        second = {
+            "runner-up": runner_up.astype("Int64"),
+            "its probability": nodes.runner_up_probability.where(runner_up.notna()),
+        }
+        note = "Each community is drawn as a bunch, with its doubtful nodes outside. Distances have no exact meaning."
+        return PointMap(
+            place_nodes(self._nodes, self.data.pairs),
+            self._node_values(probability=nodes.probability, **second),
+            weight=self._degrees,
+            links=self.data.pairs,
+            directed=self.data.directed,
+            color=nodes.community,
+            shape=self._modes,
+            ringed=(nodes.probability < _SURE).rename(f"under {_SURE:.0%} sure"),
+            is_layout=True,
+            notes=[note],
+        )
+
     def _findings(self) -> list["Section"]:
         from bayesembed.plots.report import Section
 
-        return [Section("Ties by community", figure=self.plot_adjacency()), *super()._findings()]
+        nodes = self._nodes.iloc[np.argsort(-self._degrees, kind="stable")]
+        groups = nodes.assign(name=nodes.index.map(str)).reset_index(drop=True).groupby("community")
+        table = pd.DataFrame({"nodes": groups.size(), "mean probability": groups.probability.mean()}).dropna(axis=1)
+        table["best-connected members"] = groups["name"].agg(lambda names: ", ".join(names[:5]))
+        rest = [f"The largest {_LISTED} of {len(table):,}."] * (len(table) > _LISTED)
+        return [
+            Section("Communities", rest, table=table.head(_LISTED)),
+            Section("Ties by community", figure=self.plot_adjacency()),
+            *super()._findings(),
+        ]
 
 
 def _summarise(values: NDArray[np.float64], present: NDArray[np.bool_], tail: float) -> NDArray[np.float64]:

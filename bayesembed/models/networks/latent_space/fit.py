@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesembed.data.attributes import ByNode, values_by_id
-from bayesembed.data.roles import ROLES
 from bayesembed.models.networks.fit import NetworkFit
 from bayesembed.models.networks.latent_space import symmetries
 from bayesembed.models.networks.latent_space.problem import LatentSpaceProblem
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from bayesembed.models.networks.latent_space.newcomers.placed import PlacedFit
+    from bayesembed.plots.point_map import PointMap
     from bayesembed.plots.report import Section
 
 _NEEDED = 0.1  # of the variance. An axis that holds only noise often has half as much
@@ -131,11 +131,6 @@ class LatentSpaceFit(NetworkFit):
         """
         from bayesembed.plots.embedding import plot_embedding
 
-        if color is None and self._problem.structure.clusters:
-            color = self.communities()["community"].astype("category")
-        elif color is None and self.data.bipartite:
-            modes = np.where(np.arange(self.data.n_nodes) < self.data.n_sources, *ROLES)
-            color = pd.Series(modes, self.data.nodes, name="mode")
         if isinstance(labels, bool):
             labels = None if labels else {}
         return plot_embedding(
@@ -143,7 +138,7 @@ class LatentSpaceFit(NetworkFit):
             links=self.data.pairs,
             n_sources=self.data.n_sources,
             inner=self._problem.structure.inner,
-            color=self._by_node(color),
+            color=self._by_node(self._usual_color if color is None else color),
             size=self._by_node(size),
             labels=self._by_node(labels),
             prob=prob,
@@ -168,6 +163,29 @@ class LatentSpaceFit(NetworkFit):
         if not self._problem.structure.clusters:
             return self.nodes()
         return self.nodes().assign(**self.communities().astype({"community": "category"}))
+
+    @property
+    def _usual_color(self) -> pd.Series | None:
+        return self.communities()["community"].astype("category") if self._problem.structure.clusters else self._modes
+
+    def _point_map(self) -> "PointMap":
+        from bayesembed.plots.point_map import PointMap
+
+        structure = self._problem.structure
+        values = {"probability": self.communities()["probability"].to_numpy()} if structure.clusters else {}
+        for effect, draws in self._problem.node_effects(flatten(self._run.sites)).items():
+            values[effect] = draws.mean(axis=0)
+            values |= {f"sd of {effect}": draws.std(axis=0)} if self._n_draws > 1 else {}
+        return PointMap(
+            self._points.set_axis(self._plain_ids),
+            self._node_values(**values),
+            weight=self._degrees,
+            links=self.data.pairs,
+            directed=self.data.directed,
+            color=self._usual_color,
+            shape=self._modes,
+            inner=structure.inner,
+        )
 
     def _overview(self) -> list["Section"]:
         from bayesembed.plots.report import Section

@@ -12,6 +12,7 @@ from bayesembed.data.errors import require_count
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.text.topics.matching import stability
 from bayesembed.models.text.topics.problem import TopicProblem
+from bayesembed.posterior.checks import Check
 from bayesembed.posterior.fit import Fit
 from bayesembed.posterior.problem import flatten
 
@@ -96,8 +97,7 @@ class TopicFit(Fit):
             "Stability is the probability mass that two chains' versions of a topic share: near 1 they found the same "
             f"topic. Words that occur in fewer than {_FEWEST_TEXTS_SHOWN} different texts are not shown."
         )
-        check = self.check(n=100)
-        return [
-            Section("Topics", [about], table=self._shown_topics(8).join(self.coherence())),
-            Section("Checks", ["The data against 100 sets simulated from the fit."], figure=check.plot()),
-        ]
+        return [Section("Topics", [about], table=self._shown_topics(8).join(self.coherence()))]
+
+    def _reported_check(self) -> Check:
+        return self.check(n=100)

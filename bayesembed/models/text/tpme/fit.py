@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesembed.data.attributes import ByNode, values_by_id
+from bayesembed.data.attributes import ByNode, shown_attributes, values_by_id
 from bayesembed.data.errors import DataError
 from bayesembed.data.ids import locate
 from bayesembed.models.text.topics.fit import TopicFit
 from bayesembed.models.text.tpme.problem import TPMEProblem
 from bayesembed.models.text.tpme.statistics import assortativity
+from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior import ranking
 from bayesembed.posterior.problem import flatten
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from bayesembed.plots.report import Section
+    from bayesembed.plots.point_map import PointMap
 
 _MAPS_SHOWN = 12
 _RESAMPLES = 400  # of a Bayesian bootstrap over the messages
@@ -71,17 +72,21 @@ class TPMEFit(TopicFit):
         """
         from bayesembed.plots.topics import plot_topic_maps
 
-        shown, n = self._shown_topics(6), self.data.n_people
+        shown = self._shown_topics(6)
         if topics is None:
             shown = shown.head(_MAPS_SHOWN)
         else:
             shown = shown.loc[locate(topics, {topic: topic for topic in shown.index}, "is not a topic of this fit")]
-        (messages, recipients), positions = self.data.recipients.nonzero(), flatten(self._matched)["position"]
-        cells = self.data.senders[messages] * n + recipients
-        traffic = [np.bincount(cells, (self._link_topics == t).mean(axis=0), n * n).reshape(n, n) for t in shown.index]
-        maps = [positions[:, topic] for topic in shown.index]
+        positions = flatten(self._matched)["position"]
+        maps, traffic = [positions[:, topic] for topic in shown.index], list(map(self._traffic, shown.index))
         colors = None if color is None else self._by_person(color)
         return plot_topic_maps(shown, self.data.people, maps, traffic, colors, prob)
+
+    def _traffic(self, topic: int) -> Floats:
+        """By sender and recipient, the mean number of links that the topic explains."""
+        (messages, recipients), n = self.data.recipients.nonzero(), self.data.n_people
+        cells = self.data.senders[messages] * n + recipients
+        return np.bincount(cells, (self._link_topics == topic).mean(axis=0), n * n).reshape(n, n).astype(float)
 
     def _by_person(self, given: ByNode) -> pd.Series:
         return values_by_id(given, self.data.attributes, self.data.locate)
@@ -96,7 +101,9 @@ class TPMEFit(TopicFit):
         smooth = "This engine fits the smooth form, in which recipients that follow the same token are independent."
         return super()._description() + ([smooth] if self.engine.name in ("nuts", "svi") else [])
 
-    def _overview(self) -> list["Section"]:
-        from bayesembed.plots.report import Section
+    def _point_map(self) -> "PointMap":
+        from bayesembed.plots.topics import map_topics
 
-        return [*super()._overview(), Section("", figure=self.plot())]
+        positions = flatten(self._matched)["position"]
+        people = shown_attributes(self.data.attributes).set_axis(self.data.people)
+        return map_topics(self._shown_topics(6), people, positions, self._traffic)

@@ -63,5 +63,5 @@ def test_the_report_is_self_contained_and_keeps_ids_as_text(quick_fit, tmp_path)
     assert "Not converged" in page
     for html in (page, fit._repr_html_()):
         assert "&lt;script&gt;" in html
-        assert "<script" not in html
+        assert html.count("<script") == html.count("</script") == 1  # the map's own
         assert "http" not in html.replace("http-equiv", "")

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from bayesembed.plots.point_map import PointMap
+
 MOST_DRAWS, FEWEST_DRAWS = 1000, 200
 _DRAWS_BY_NEWCOMERS, _DRAWS_BY_NODES = 4000, 40_000_000  # the time and the memory that decide between those two
 _HUB_SHARE, _CROWD_SHARE, _FEW_TIES = 0.1, 0.5, 10  # of the fitted ties, beyond which a refit is advised
@@ -140,10 +142,7 @@ class PlacedFit(LatentSpaceFit):
         ax: "Axes | None" = None,
     ) -> "Figure":
         """Draw the fit's map with the newcomers on it. They have a colour of their own, unless colours show more."""
-        is_new = pd.Series(self._problem.is_new, self.data.nodes)
-        if color is None and not (self._problem.structure.clusters or self.data.bipartite):
-            color = is_new.map({False: "fitted", True: "newcomer"}).rename("node")
-        if labels is True and is_new.sum() <= _MOST_NAMED:
+        if labels is True and len(self.newcomers) <= _MOST_NAMED:
             labels = {node: str(node) for node in self.newcomers}
         figure = super().plot(color, size, labels, prob=prob, ax=ax)
         _ring(ax or figure.axes[0], self._points, self._problem.is_new)
@@ -161,6 +160,17 @@ class PlacedFit(LatentSpaceFit):
     @cached_property
     def _memberships(self) -> NDArray[np.floating]:
         return self._problem.memberships(self._run.sites)[0]
+
+    @property
+    def _usual_color(self) -> pd.Series:
+        if (color := super()._usual_color) is not None:
+            return color
+        return pd.Series(np.where(self._problem.is_new, "newcomer", "fitted"), self.data.nodes, name="node")
+
+    def _point_map(self) -> "PointMap":
+        is_new, degrees = self._problem.is_new, self._degrees
+        ringed, weight = pd.Series(is_new, name="newcomer"), degrees + is_new * (degrees.max() + 1)
+        return replace(super()._point_map(), ringed=ringed, weight=weight)
 
     @property
     def _title(self) -> str:
