@@ -47,6 +47,7 @@ _HOMES = {
     "TimeSeries": "data.time_series",
     "Transitions": "data.transitions",
     "calibrate": "evaluate.calibration",
+    "compare": "posterior.comparison",
     "load": "models.loading",
 }
 _PACKAGES = ("control", "datasets", "evaluate")
@@ -92,6 +93,7 @@ if TYPE_CHECKING:
     from bayesembed.models.program.model import Program as Program
     from bayesembed.models.text.topics.lda import LDA as LDA
     from bayesembed.models.text.tpme.model import TPME as TPME
+    from bayesembed.posterior.comparison import compare as compare
     from bayesembed.posterior.diagnostics import ConvergenceWarning as ConvergenceWarning
     from bayesembed.posterior.fit import Fit as Fit
 

@@ -132,6 +132,13 @@ class Messages:
         other.corpus, other.notes = self.corpus if corpus is None else corpus, ()
         return other
 
+    def take(self, rows: np.ndarray) -> Self:
+        """Keep the messages at these positions, with the same people and vocabulary."""
+        other = copy.copy(self)
+        other._set_links(self.senders[rows], *self.recipients[rows].nonzero())
+        other.corpus, other.notes = self.corpus.take(rows), ()
+        return other
+
     def like(self, source: Any, *, drop_unseen: bool = False) -> Self:
         """Read new messages with these people, columns and vocabulary.
 

@@ -227,6 +227,12 @@ class Network:
         other._set_ties(tidy(pairs, weights, self.missing, self.n_nodes, self.directed))
         return other
 
+    def with_missing(self, pairs: np.ndarray) -> Self:
+        """Treat these pairs of positions as unobserved too. Undirected ones have the lower position first."""
+        other, missing = copy.copy(self), np.unique(np.concatenate([self.missing, pairs]), axis=0)
+        other._set_ties(tidy(self.pairs.copy(), self.weights.copy(), missing, self.n_nodes, self.directed))
+        return other
+
     def to_dataset(self) -> "xr.Dataset":
         """Lay out everything in types that netCDF can hold."""
         import xarray as xr

@@ -100,6 +100,10 @@ class Pairs:
         other.partners, other.notes = partners, ()
         return other
 
+    def take(self, rows: np.ndarray) -> Self:
+        """Keep the pairs at these positions, with the same words."""
+        return copy.copy(self)._set(self.source.take(rows), self.target.take(rows), self.index[rows], ())
+
     def like(self, source: Any) -> Self:
         """Read new pairs with these words and columns. None is set aside, not even one without a known word."""
         other = copy.copy(self)

@@ -23,6 +23,7 @@ from bayesembed.posterior import labelled, ranking, storage
 from bayesembed.posterior.checks import Check, chosen_statistics, run_check
 from bayesembed.posterior.diagnostics import ConvergenceWarning, Diagnostics, Monitor
 from bayesembed.posterior.identity import identity
+from bayesembed.posterior.loo import FOLDS, LOO, cross_validate
 from bayesembed.posterior.problem import MissingPiece, Problem, Scores, Statistic, flatten
 
 if TYPE_CHECKING:
@@ -176,6 +177,23 @@ class Fit:
         for rows in ranking.blocks(np.arange(len(labels)), self._n_draws):
             density[rows] = logsumexp(log_likelihood(rows), axis=0) - np.log(self._n_draws)
         return pd.Series(density, index=labels, name="log_predictive")
+
+    def loo(
+        self,
+        folds: int = FOLDS,
+        *,
+        refit: str = "auto",
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool = True,
+        executor: Any = None,
+    ) -> LOO:
+        """How well each unit of the data is predicted from the others.
+
+        Units for which importance sampling fails are dealt into at most `folds` refits, which may run on an `executor`.
+        `refit` can also be "all", for K-fold cross-validation, or "never".
+        """
+        return cross_validate(self, folds, refit, seed, threads, progress, executor)
 
     def simulate(self, n: int = 1, seed: int = 0) -> Iterator[Any]:
         """`n` new data sets like the fitted one, made one at a time, each from another draw."""

@@ -36,6 +36,10 @@ def flatten(sites: Arrays) -> Arrays:
     return {site: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for site, x in sites.items()}
 
 
+def thinned(draws: Arrays, most: int) -> Arrays:
+    return {site: np.ascontiguousarray(x[:: -(-len(x) // most)]) for site, x in draws.items()}
+
+
 class Problem(ABC):
     """A model together with its data.
 
@@ -128,15 +132,16 @@ class Problem(ABC):
 
     def units(self) -> Units:
         """For `loo`: the observed units of the fitted data. They depend on neither the draws nor the engine."""
-        self._lacks("likelihood of its data, so it cannot be cross-validated or compared")
+        self._lacks("likelihood to cross-validate or compare")
 
     def unit_log_likelihood(self, draws: Arrays, units: Units) -> Scorer:
         """From row numbers in `units` to each one's log likelihood under each draw, given all other observed units.
 
         `units` are some of `self.units()`, or else those that `without` hid from this problem. The rows come in
-        blocks of about two million cells. Unknowns that belong to one unit alone are best integrated out.
+        blocks of about two million cells. Unknowns that belong to one unit alone are best integrated out. Units
+        with a `leak` may be scored under only some of the draws.
         """
-        self._lacks("likelihood of its data, so it cannot be cross-validated or compared")
+        self._lacks("likelihood to cross-validate or compare")
 
     def without(self, units: Units) -> "Problem":
         """The same problem with some of its units unobserved, to be fitted afresh and then to score those units.

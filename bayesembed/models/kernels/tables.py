@@ -2,25 +2,29 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from bayesembed.data.table import Table
 from bayesembed.inference.engine import Arrays
 from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior import ranking
 from bayesembed.posterior.fit import Fit
-from bayesembed.posterior.problem import Problem, Scores, flatten
+from bayesembed.posterior.problem import Problem, Scores, flatten, thinned
 from bayesembed.posterior.ranking import Scorer
+from bayesembed.posterior.units import Units, fingerprints
 
 if TYPE_CHECKING:
     from bayesembed.plots.report import Section
 
 _TYPICAL_ROWS, _TYPICAL_DRAWS = 64, 4
 _REPORTED_SCORES = 20_000_000  # rows times draws, beyond which a report does not look for unusual rows
+_MOST_UNITS, _SCORING_DRAWS = 20_000, 400  # in cross-validation
 
 
 class ColumnsProblem(Problem):
@@ -68,7 +72,7 @@ class TableProblem(ColumnsProblem):
         patterns, pattern_of_row = np.unique(np.isnan(values), axis=0, return_inverse=True)
         if not patterns.any():
             return np.zeros(len(values))
-        few = {site: x[:: -(-len(x) // _TYPICAL_DRAWS)] for site, x in draws.items()}
+        few = thinned(draws, _TYPICAL_DRAWS)
         typical = self.typical_rows(draws, _TYPICAL_ROWS)
         whole, usual = self.log_density(few, typical), np.empty(len(patterns))
         for block in ranking.blocks(np.arange(len(patterns)), typical.size):
@@ -88,6 +92,27 @@ class TableProblem(ColumnsProblem):
     def log_likelihood(self, draws: Arrays, data: Any) -> tuple[pd.Index, Scorer]:
         table = self.data.aligned(data)
         return table.index, lambda rows: self.log_density(draws, table.values[rows])
+
+    def units(self) -> Units:
+        data, leak = self.data, "the model's structure or settings are learned outside the draws"
+        rows = np.flatnonzero(~np.isnan(data.values).all(axis=1))
+        units = Units("row", data.index[rows], rows, rows, self._measure, leak=leak, source=data).at_most(_MOST_UNITS)
+        return replace(units, outcomes=fingerprints(sparse.coo_array(data.values[units.places]), data.names))
+
+    def unit_log_likelihood(self, draws: Arrays, units: Units) -> Scorer:
+        few = thinned(draws, _SCORING_DRAWS)
+        return lambda rows: self.log_density(few, units.source.values[units.places[rows]])
+
+    def without(self, units: Units) -> "TableProblem":
+        return self.with_table(self.data.with_values(np.delete(self.data.values, units.places, axis=0)))
+
+    def with_table(self, table: Table) -> "TableProblem":
+        """For other rows of the same columns."""
+        return type(self)(self.model, table)
+
+    @property
+    def _measure(self) -> str:
+        return "density"
 
 
 class DensityFit(Fit):

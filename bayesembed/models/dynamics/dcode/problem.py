@@ -4,7 +4,9 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from bayesembed.data.cooccurrence import Cooccurrence
 from bayesembed.data.errors import DataError
@@ -17,6 +19,8 @@ from bayesembed.models.dynamics.dcode.predictions import Predictions
 from bayesembed.models.dynamics.dcode.program import FEATURE_SCALE, program
 from bayesembed.numerics.alignment import find_turns
 from bayesembed.posterior.problem import flatten
+from bayesembed.posterior.ranking import Scorer
+from bayesembed.posterior.units import Units, fingerprints
 
 MOST_PAIRS = {"kalman": 5_000_000_000, "nuts": 5_000_000, "svi": 20_000_000}  # steps times entities times features
 MOST_BELIEFS = 30_000_000  # numbers in the covariances of one chain
@@ -24,6 +28,7 @@ CHEAP_DENSE_WORK = 1e8  # steps times the cube of the whole state's size
 _CHEAP_BELIEFS, _FEW_STEPS = 200_000, 50
 _FEW_CELLS = 200_000  # up to which the counts leave room for twice the draws
 _MONITORED = 200
+_MOST_UNITS = 20_000  # that cross-validation scores
 _PLACES = ("position", "excursion", "feature_position")
 
 
@@ -79,6 +84,40 @@ class DCODEProblem(Predictions):
         other = DCODEProblem(self.model, self.data.with_counts(self.data.cells, rng.poisson(self.data.counts)))
         sampler = (other if len(other.data.counts) else self)._sampler(Kalman(covariance="block"))
         return Target(None, {}, search=lambda: _OneDraw(sampler))
+
+    def units(self) -> Units:
+        """As in `log_likelihood`: how an entity's counts at a step fall on the features, given their total."""
+        data = self.data
+        places, row_of_cell = np.unique(data.cells[:, :2], axis=0, return_inverse=True)
+        counts = sparse.coo_array((data.counts, (row_of_cell, data.cells[:, 2])), (len(places), data.n_features))
+        return Units(
+            "profile",
+            pd.MultiIndex([data.times, data.entities], places.T, names=["time", "entity"]),
+            fingerprints(counts, data.features),
+            places,
+            "probability",
+            owners=np.add(places, (0, data.n_steps)),
+            leak="each profile has unknowns of its own, and feeds later habits",
+            source=data,
+        ).at_most(_MOST_UNITS)
+
+    def unit_log_likelihood(self, draws: Arrays, units: Units) -> Scorer:
+        whole, is_scored = units.source, self._among(units.source, units)
+        _, score = self.log_likelihood(draws, whole.with_counts(whole.cells[is_scored], whole.counts[is_scored]))
+        ranks = np.lexsort(units.places.T[::-1]).argsort()
+        return lambda rows: score(ranks[rows])
+
+    def without(self, units: Units) -> "DCODEProblem":
+        is_kept = ~self._among(self.data, units)
+        other = DCODEProblem(self.model, self.data.with_counts(self.data.cells[is_kept], self.data.counts[is_kept]))
+        other.observed.watched[*units.places.T] = False  # their totals are unknown, not zero
+        return other
+
+    def _among(self, data: Cooccurrence, units: Units) -> NDArray[np.bool_]:
+        """Marks the cells that belong to the units."""
+        marks = np.zeros(self.design.shape[:2], bool)
+        marks[*units.places.T] = True
+        return marks[*data.cells[:, :2].T]
 
     def align(self, sites: Arrays) -> Arrays:
         draws = flatten(sites)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from numpyro.distributions import Distribution, ImproperUniform
+from scipy import sparse
 from scipy.special import logsumexp
 
 from bayesembed.data.errors import DataError
@@ -27,12 +29,14 @@ from bayesembed.inference.nuts import NUTS
 from bayesembed.inference.traced import TracedDensity
 from bayesembed.models.base import draw_scalars
 from bayesembed.models.dynamics.state_space.conditional import USUAL_ITERATIONS, Conditional, Smoothed, inputs_of
+from bayesembed.models.dynamics.state_space.deletion import deleted_log_densities, unseen_log_densities
 from bayesembed.models.dynamics.state_space.equations import Equations, program
 from bayesembed.models.dynamics.state_space.statistics import STATISTICS
 from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.filtering import bytes_needed
 from bayesembed.posterior.problem import Problem, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
+from bayesembed.posterior.units import Units, fingerprints
 
 if TYPE_CHECKING:
     from bayesembed.models.dynamics.state_space.model import StateSpace
@@ -43,6 +47,7 @@ _CHAIN_BYTES = 2**26  # that the paths of one of the default engine's chains fil
 _BLOCK_CELLS = 2**21
 _MONITORED_STEPS = 100
 _START_DRAWS = 9
+_MOST_UNITS = 10_000  # that cross-validation scores, and holds for every draw
 
 Rows = NDArray[np.intp]
 
@@ -131,6 +136,33 @@ class StateSpaceProblem(Problem):
             densities += earlier - logsumexp(earlier, axis=0, b=1 / len(earlier))
         columns = whole.times.get_indexer(new.times) - first
         return new.times, lambda rows: densities[:, columns[rows]]
+
+    def units(self) -> Units:
+        """A step is predicted from all others, both earlier and later."""
+        steps = np.flatnonzero(~np.isnan(self.data.values).all(axis=1))
+        outcomes = fingerprints(sparse.coo_array(self.data.values[steps]), self.data.names)
+        neighbours = np.column_stack([steps, steps + 1])
+        units = Units("step", self.data.times[steps], outcomes, steps, "density", neighbours, source=self.data)
+        return units.at_most(_MOST_UNITS)
+
+    def unit_log_likelihood(self, draws: Arrays, units: Units) -> Scorer:
+        steps, values, n_draws = units.places, self.data.values, len(next(iter(draws.values())))
+        densities, smoothers = np.empty((n_draws, len(steps))), self.smoothers(draws)
+        if np.isnan(values[steps]).all():
+            for smoothed, rows in smoothers:
+                densities[rows] = unseen_log_densities(smoothed.filtered, steps, units.source.values[steps])
+        else:
+            size = max(_BLOCK_CELLS // (len(values) * (self.equations.states + self.equations.series) ** 2), 1)
+            while batch := list(islice(smoothers, size)):
+                found = deleted_log_densities([smoothed.filtered for smoothed, _ in batch], values)
+                for (_, rows), each in zip(batch, found, strict=True):
+                    densities[rows] = each[steps]
+        return lambda rows: densities[:, rows]
+
+    def without(self, units: Units) -> "StateSpaceProblem":
+        values = self.data.values.copy()
+        values[units.places] = np.nan
+        return replace(self, data=self.data.with_values(values))
 
     def replicate(self, draw: Arrays, rng: Generator) -> TimeSeries:
         """It starts where the data did, as a wide initial covariance would put it anywhere."""

@@ -28,7 +28,8 @@ from bayesembed.models.kernels.cross_domain.program import program
 from bayesembed.models.kernels.cross_domain.space import Floats
 from bayesembed.numerics.alignment import align_positions
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
-from bayesembed.posterior.ranking import Scorer
+from bayesembed.posterior.ranking import Scorer, blocks
+from bayesembed.posterior.units import Units, fingerprints
 
 SPACES = {"linear": LinearSpace, "gaussian": GaussianSpace}
 FEWEST_PAIRS = 4
@@ -37,6 +38,7 @@ MOST_WORDS = 100_000  # of each side
 MOST_KERNEL_CELLS = 20_000_000  # in one step of the Gaussian kernel
 _KINDS = {"match": "match score", "closeness": "closeness"}
 _MONITORED = 50
+_FEWEST_GROUPS, _MOST_GROUPS, _FEWEST_RIVALS = 10, 50, 5  # in cross-validation
 
 
 class CrossDomainProblem(Problem):
@@ -145,6 +147,45 @@ class CrossDomainProblem(Problem):
             return log_softmax(logits, axis=1)[:, rivals[row] == pairs.partners[row]]
 
         return pairs.index, lambda rows: np.hstack([of_row(row) for row in rows])
+
+    def units(self) -> Units:
+        """A source picks its partner among the targets of its group, and no refit has seen any of the group."""
+        data, n = self.data, self.data.n_pairs
+        sources, targets = (fingerprints(bags.counts, bags.words) for bags in (data.source, data.target))
+        groups = deal(n, fewest=int(np.clip(n // _FEWEST_RIVALS, 2, _FEWEST_GROUPS)))[:_MOST_GROUPS]
+        rows = np.lexsort([sources, targets, sources + targets])[members(groups)]
+        return Units(
+            "matched pair",
+            data.index[rows],
+            np.column_stack([sources, targets])[rows],
+            rows,
+            "probability",
+            weights=np.full(len(rows), n / len(rows)) if len(rows) < n else None,
+            leak="word vectors or weights are learned outside the draws",
+            groups=np.nonzero(groups >= 0)[0],
+            source=data,
+        )
+
+    def unit_log_likelihood(self, draws: Arrays, units: Units) -> Scorer:
+        pairs, groups = units.source.take(units.places), np.asarray(units.groups)
+        closeness = self.space.closeness(draws, pairs.source, pairs.offered)
+
+        def of_rows(rows: Ints) -> NDArray[np.float64]:
+            logs = np.empty((len(draws["temperature"]), len(rows)))
+            for group, places in pd.Series(rows).groupby(groups[rows]).indices.items():
+                rivals = np.flatnonzero(groups == group)
+                for part in blocks(places, len(logs) * len(rivals)):
+                    near = closeness(rows[part].repeat(len(rivals)), np.tile(rivals, len(part)))
+                    logits = (draws["temperature"][:, None] * near).reshape(len(logs), len(part), -1)
+                    logs[:, part] = log_softmax(logits, axis=2)[:, rows[part, None] == rivals]
+            return logs
+
+        return of_rows
+
+    def without(self, units: Units) -> "CrossDomainProblem":
+        other = CrossDomainProblem(self.model, self.data.take(np.delete(np.arange(self.data.n_pairs), units.places)))
+        other.batch = self.batch if len(other.space.groups) > 1 else None
+        return other
 
     def replicate(self, draw: Arrays, rng: Generator) -> Pairs:
         groups, partners = self.space.groups, self.data.partners.copy()

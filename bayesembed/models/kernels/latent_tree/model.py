@@ -67,7 +67,7 @@ class LatentTree(Model[TreeFit]):
             require_scalar_prior(name, getattr(self, name), positive=True)
 
     def bind(self, data: Any) -> TreeProblem:
-        return TreeProblem(self, data if isinstance(data, Arranged) else self._arrange(Table(data)))
+        return TreeProblem(self, data if isinstance(data, Arranged) else self.arrange(Table(data)))
 
     def from_dataset(self, dataset: Any) -> Arranged:
         return Arranged.from_dataset(dataset)
@@ -85,7 +85,8 @@ class LatentTree(Model[TreeFit]):
         rows, moments = probing().permutation(len(data))[:PROBES], identified(problem, draws)
         return scored(problem, draws, data.table.iloc[rows]) | {name: moments[name] for name in ("mean", "sd")}
 
-    def _arrange(self, table: Table) -> Arranged:
+    def arrange(self, table: Table, columns: Columns | None = None) -> Arranged:
+        """Learn the tree, and how to code the `columns` unless that is given."""
         if len(table.names) > MOST_COLUMNS or table.values.size > MOST_CELLS:
             raise DataError(
                 f"LatentTree takes up to {MOST_COLUMNS} columns and {MOST_CELLS:,} cells, and the table has "
@@ -98,7 +99,7 @@ class LatentTree(Model[TreeFit]):
         if (scant := ~varies & (seen < min(_FEWEST_CONSTANT, len(table) / 2))).any():
             names = listed(table.names[scant].tolist())
             raise DataError(f"There are too few values in the columns {names} to show a spread. Drop them.")
-        columns = Columns.of(table.values)
+        columns = columns or Columns.of(table.values)
         if isinstance(self.structure, list):
             return Arranged(table, columns, _given_chain(self.structure, table, columns.n_levels))
         sweep_of = partial(TreeSweep, self.states or usual_states(len(table)), scalar_priors(self))

@@ -150,6 +150,12 @@ class TreeProblem(TableProblem):
         has_peers = rows >= np.minimum(_FEWEST_PEERS, rows.max(axis=-1, keepdims=True) / 4)
         return self.log_likelihood(draws | {"transition": draws["transition"] * has_peers[:, :, None]}, self.data)[1]
 
+    def with_table(self, table: Table) -> "TreeProblem":
+        """The tree is learned afresh. The columns keep their coding, which says what a density is the density of."""
+        other = TreeProblem(self.model, self.model.arrange(table, self.columns))
+        other.n_states, other.batch = self.n_states, self.batch
+        return other
+
     def draw_gaps(self, draws: Arrays, numbers: NDArray[np.int64], values: Floats, rng: Generator) -> Floats:
         """Values for the missing cells, row by row, under the draw of each number."""
         codes = self.columns.encode(values)[0]
@@ -174,6 +180,11 @@ class TreeProblem(TableProblem):
 
     def statistics(self) -> dict[str, Statistic]:
         return statistics(self.data, self.tree)
+
+    @property
+    def _measure(self) -> str:
+        discrete = sorted(self.data.names[self.columns.n_levels > 0].tolist(), key=repr)
+        return f"probability for the columns {listed(discrete)}" if discrete else "density"
 
     @cached_property
     def _program(self) -> TreeProgram:

@@ -35,7 +35,7 @@ class KernelMeanFit(Fit):
     @property
     def units(self) -> pd.Series:
         """What each column is divided by: 1, or its pooled standard deviation, capped against outliers."""
-        return pd.Series(self._problem.units, self.data.first.names, name="unit", copy=True)
+        return pd.Series(self._problem.column_units, self.data.first.names, name="unit", copy=True)
 
     @property
     def p_value(self) -> float:

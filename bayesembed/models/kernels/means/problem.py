@@ -37,11 +37,11 @@ class KernelMeanProblem(ColumnsProblem):
         super().__init__(self.data.first.with_values(pooled))
         is_given = model.length_scale is not None
         self.centre = np.median(pooled, axis=0)
-        self.units = column_units(pooled, bool(model.standardise) if is_given else model.standardise)
+        self.column_units = column_units(pooled, bool(model.standardise) if is_given else model.standardise)
         self._samples: dict[Hashable, Groups] = {}
         rng, first_atom = np.random.default_rng(0), 0
         for name, table in self.data.items():
-            self._samples[name] = Groups(in_units(table.values, self.centre, self.units), first_atom, rng)
+            self._samples[name] = Groups(in_units(table.values, self.centre, self.column_units), first_atom, rng)
             first_atom = self._samples[name].own.stop
 
     @cached_property
@@ -73,7 +73,9 @@ class KernelMeanProblem(ColumnsProblem):
 
     def describe(self) -> list[str]:
         source = "learned" if self.model.length_scale is None else "given"
-        units = "the columns' own units" if (self.units == 1).all() else "capped standard deviations of each column"
+        units = (
+            "the columns' own units" if (self.column_units == 1).all() else "capped standard deviations of each column"
+        )
         return [
             *self.data.describe(),
             f"A Gaussian kernel with a {source} length scale of {self.length_scale:.3g}, in {units}.",
@@ -105,7 +107,7 @@ class KernelMeanProblem(ColumnsProblem):
         if kind is not None and kind not in self.data:
             raise ValueError(f"There is no sample {kind!r}. Choose from {listed(self.data)}.")
         values = require_complete(self.data.first.aligned(table), "The table").values
-        queries = in_units(values, self.centre, self.units)
+        queries = in_units(values, self.centre, self.column_units)
         scale, reach = self.length_scale, _REACH * self._median
 
         def embedding(name: Hashable, rows: Any) -> Floats:

@@ -20,6 +20,8 @@ from bayesembed.models.networks.communities.pairs import roles_held
 from bayesembed.models.networks.communities.problem import CommunityProblem
 from bayesembed.models.networks.families import Binary, Family, Ordinal, Real, Rounded
 from bayesembed.models.networks.queries import with_zeros_as_ties
+from bayesembed.models.networks.units import hidden
+from bayesembed.posterior.units import Units
 
 NUTS_UP_TO = 300  # nodes, for mixed membership and engine="auto"
 MOST_MIXED_CELLS = 20_000_000  # blocks times nodes and links
@@ -98,6 +100,9 @@ class BlockProblem(CommunityProblem):
         arguments, collapsed = {"observed": self.observed}, self._collapsed
         declared = partial(program, self.design)
         return Target(declared, arguments, sweep=lambda: collapsed, search=lambda: collapsed, memory=_DRAW_MEMORY)
+
+    def without(self, units: Units) -> "BlockProblem":
+        return BlockProblem(self.model, hidden(self.data, units), self.family, self.mixed)
 
     def resample(self, estimate: Arrays, rng: Generator) -> Target:
         """Ties are reweighted. Networks simulated from the estimate would forget which nodes are doubtful."""

@@ -17,9 +17,11 @@ from bayesembed.models.networks.communities.matching import Labels, Matching, ma
 from bayesembed.models.networks.communities.pairs import Pairs, draw_ties, tie_rates, weight_locations
 from bayesembed.models.networks.families import Binary, Family, require_possible
 from bayesembed.models.networks.statistics import default_statistics
+from bayesembed.models.networks.units import hidden, pair_log_likelihood, pair_units
 from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
+from bayesembed.posterior.units import Units
 
 MOST_BLOCKS = 2000
 MOST_NODES, MOST_LINKS = 2_000_000, 50_000_000
@@ -158,15 +160,18 @@ class CommunityProblem(Problem):
     def log_likelihood(self, draws: Arrays, data: Any) -> tuple[pd.Index, Scorer]:
         labels, pairs, weights = queries.weighed_pairs(self.data, data)
         require_possible(self.family, self.data, pairs, weights)
+        return labels, lambda rows: self._log_density(draws, pairs[rows], weights[rows])
 
-        def of_rows(rows: NDArray[np.integer]) -> Floats:
-            weighed = self.family.log_density(weights[rows], *self._weight_parameters(draws, pairs[rows]))
-            if not self.family.has_zeros:
-                return weighed
-            rates = tie_rates(draws, pairs[rows])
-            return np.where(weights[rows] == 0, -rates, np.log(1e-300 - np.expm1(-rates)) + weighed)
+    def units(self) -> Units:
+        return pair_units(self.data, self.family)
 
-        return labels, of_rows
+    def unit_log_likelihood(self, draws: Arrays, units: Units) -> Scorer:
+        return pair_log_likelihood(
+            units, len(draws["block"]), lambda pairs, weights, _: self._log_density(draws, pairs, weights)
+        )
+
+    def without(self, units: Units) -> "CommunityProblem":
+        return type(self)(self.model, hidden(self.data, units), self.family)
 
     def replicate(self, draw: Arrays, rng: Generator) -> Network:
         pairs = draw_ties(draw, self.data, rng) if self.family.has_zeros else queries.observed_pairs(self.data)
@@ -191,6 +196,15 @@ class CommunityProblem(Problem):
         if kind == "weight":
             scores = scores * self.family.mean(*self._weight_parameters(draws, pairs))
         return scores * (pairs[:, 0] != pairs[:, 1])  # self-loops are never observed
+
+    def _log_density(self, draws: Arrays, pairs: Pairs, weights: Floats) -> Floats:
+        if not self.family.has_zeros:
+            return self.family.log_density(weights, *self._weight_parameters(draws, pairs))
+        logs, tied = -tie_rates(draws, pairs), weights != 0
+        logs[:, tied] = np.log(1e-300 - np.expm1(logs[:, tied]))
+        if not isinstance(self.family, Binary):
+            logs[:, tied] += self.family.log_density(weights[tied], *self._weight_parameters(draws, pairs[tied]))
+        return logs
 
     def _weight_parameters(self, draws: Arrays, pairs: Pairs) -> tuple[Floats, Floats]:
         if isinstance(self.family, Binary):

@@ -1,7 +1,7 @@
 """The latent space model bound to one network."""
 
 from collections.abc import Hashable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from bayesembed.data.errors import DataError
 from bayesembed.data.ids import unique_labels
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
-from bayesembed.models.networks.families import Family, Graded, require_possible
+from bayesembed.models.networks.families import Binary, Family, Graded, require_possible
 from bayesembed.models.networks.latent_space import limits, symmetries
 from bayesembed.models.networks.latent_space.affinity import Affinity
 from bayesembed.models.networks.latent_space.averaging import averaging
@@ -32,9 +32,11 @@ from bayesembed.models.networks.queries import (
     with_zeros_as_ties,
 )
 from bayesembed.models.networks.statistics import default_statistics
+from bayesembed.models.networks.units import hidden, pair_log_likelihood, pair_units
 from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
+from bayesembed.posterior.units import Units
 
 
 class LatentSpaceProblem(Problem):
@@ -132,15 +134,18 @@ class LatentSpaceProblem(Problem):
     def log_likelihood(self, draws: Arrays, data: Any) -> tuple[pd.Index, Scorer]:
         labels, pairs, weights = weighed_pairs(self.data, data)
         require_possible(self.family, self.data, pairs, weights)
+        return labels, lambda rows: self._log_density(
+            draws, pairs[rows], weights[rows], self._tie_back(draws, pairs[rows])
+        )
 
-        def of_rows(rows: NDArray[np.integer]) -> Floats:
-            weighed = self.family.log_density(weights[rows], *self._weight_parameters(draws, pairs[rows]))
-            if not self.family.has_zeros:
-                return weighed
-            log_odds = self.affinity(draws).log_odds(pairs[rows], self._tie_back(draws, pairs[rows]))
-            return np.where(weights[rows] == 0, log_expit(-log_odds), log_expit(log_odds) + weighed)
+    def units(self) -> Units:
+        return pair_units(self.data, self.family)
 
-        return labels, of_rows
+    def unit_log_likelihood(self, draws: Arrays, units: Units) -> Scorer:
+        return pair_log_likelihood(units, len(draws["intercept"]), partial(self._log_density, draws))
+
+    def without(self, units: Units) -> "LatentSpaceProblem":
+        return self.with_data(hidden(self.data, units))
 
     def replicate(self, draw: Arrays, rng: Generator) -> Network:
         pairs = draw_ties(self.affinity(draw), self.data, rng) if self.family.has_zeros else observed_pairs(self.data)
@@ -177,6 +182,15 @@ class LatentSpaceProblem(Problem):
             scores *= self.family.mean(*self._weight_parameters(draws, pairs))
         scores[:, pairs[:, 0] == pairs[:, 1]] = 0  # the model has no self-loops
         return scores
+
+    def _log_density(self, draws: Arrays, pairs: Pairs, weights: Floats, back: Floats) -> Floats:
+        if not self.family.has_zeros:
+            return self.family.log_density(weights, *self._weight_parameters(draws, pairs))
+        tied = weights != 0
+        logs = log_expit(np.where(tied, 1, -1) * self.affinity(draws).log_odds(pairs, back))
+        if not isinstance(self.family, Binary):
+            logs[:, tied] += self.family.log_density(weights[tied], *self._weight_parameters(draws, pairs[tied]))
+        return logs
 
     def _weight_parameters(self, draws: Arrays, pairs: Pairs) -> tuple[Floats, Floats]:
         """By draw, the location of each pair's weight, and the family's noise or gaps."""

@@ -25,6 +25,7 @@ from bayesembed.models.text.topics.program import program
 from bayesembed.models.text.topics.sweep import TopicSweep
 from bayesembed.posterior.problem import Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
+from bayesembed.posterior.units import Units
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -139,6 +140,10 @@ class LDAProblem(TopicProblem):
         return texts.index, lambda rows: np.column_stack(
             [weigh_text(*self.new_text(draws, texts.tokens_of(row)))[0] for row in rows]
         )
+
+    def without(self, units: Units) -> "LDAProblem":
+        corpus = self.corpus.take(np.delete(np.arange(self.corpus.n_texts), units.places))
+        return LDAProblem(self.model, corpus, corpus)
 
     def tally(self, topics: NDArray[np.integer]) -> NDArray[np.intp]:
         """The wordless token of an empty text says nothing here, so its mixture keeps the prior."""

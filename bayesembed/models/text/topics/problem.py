@@ -20,8 +20,9 @@ from bayesembed.models.text.topics.program import text_of_token
 from bayesembed.models.text.topics.sweep import as_chances, draw_categories
 from bayesembed.models.text.topics.tokens import MOST_TOKENS, lay_out_texts
 from bayesembed.numerics.arrays import Floats
-from bayesembed.posterior.problem import Problem, flatten
-from bayesembed.posterior.ranking import blocks
+from bayesembed.posterior.problem import Problem, flatten, thinned
+from bayesembed.posterior.ranking import Scorer, blocks
+from bayesembed.posterior.units import Units, fingerprints
 
 CONCENTRATIONS = ("topic_concentration", "word_concentration")
 DRAW_MEMORY = 2**29
@@ -32,9 +33,11 @@ _WORK = 1e10  # for each chain, in the units of `sweep_work`
 _FEWEST_SWEEPS, _MOST_SWEEPS = 300, 3000
 _MOST_AVERAGED_SWEEPS, _AVERAGED_DRAWS = 600, 25  # for a point estimate
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 400
+_MOST_UNITS, _SCORING_DRAWS = 5000, 50  # in cross-validation
 
 
 class TopicProblem(Problem):
+    noun: ClassVar[str] = "text"
     by_topic: ClassVar[tuple[str, ...]] = ("word_chances",)  # the sites whose first axis is the topic
 
     def __init__(self, model: Any, data: Any, corpus: Corpus) -> None:
@@ -125,6 +128,28 @@ class TopicProblem(Problem):
     def axes(self) -> tuple[dict[str, list[str]], dict[str, Any]]:
         dims = {"word_chances": ["topic", "word"], "mixture": ["text", "topic"], "token_topic": ["token"]}
         return dims, {"word": list(self.corpus.vocabulary), "text": unique_labels(self.corpus.index)}
+
+    def units(self) -> Units:
+        corpus, leak = self.corpus, "a text has too much say in the chances of its own rare words"
+        outcomes, rows = fingerprints(corpus.counts(), corpus.vocabulary), np.arange(corpus.n_texts)
+        units = Units(self.noun, corpus.index, outcomes, rows, "probability", leak=leak, source=self.data)
+        return units.at_most(_MOST_UNITS)
+
+    def unit_log_likelihood(self, draws: Arrays, units: Units) -> Scorer:
+        few = thinned(draws, _SCORING_DRAWS)
+        if not {"mixture", "token_topic"} <= set(few):  # an estimate has both, and its chances are means already
+            few["word_chances"] = self._expected_chances(few)
+        return self.log_likelihood(few, units.source.take(units.places))[1]
+
+    def _expected_chances(self, draws: Arrays) -> NDArray[np.float32]:
+        """Given each draw's topics of the tokens. Drawn chances of unseen words are nearly all far below their mean."""
+        rng, words, chances = np.random.default_rng(0), self.texts.words, np.empty_like(draws["word_chances"], "f4")
+        for number, concentration in enumerate(draws["word_concentration"]):
+            topics = self.token_topics({site: x[number][None] for site, x in draws.items()}, rng)
+            cells = (topics.astype(int) * self.corpus.n_words + words)[words >= 0]
+            shapes = np.bincount(cells, minlength=chances[0].size).reshape(chances[0].shape) + concentration
+            chances[number] = as_chances(shapes / shapes.sum(axis=1, keepdims=True))
+        return chances
 
     def mixture_moments(self, draws: Arrays) -> tuple[Floats, Floats]:
         """The posterior mean and standard deviation of each fitted text's share of each topic."""

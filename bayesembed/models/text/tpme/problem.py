@@ -1,6 +1,7 @@
 """TPME bound to one set of messages."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -32,6 +33,7 @@ from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.lanes import padded, zeros
 from bayesembed.posterior.problem import Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer, blocks
+from bayesembed.posterior.units import Units, fingerprints, hashed
 
 MOST_PEOPLE = 2000
 MOST_SLOTS = 10**9  # messages times people
@@ -44,6 +46,7 @@ _FEWEST_STEPS, _MOST_STEPS = 8, 32
 
 class TPMEProblem(TopicProblem):
     fields = ("sender", "text", "recipient")
+    noun = "message"
     by_topic = ("word_chances", "intercept", "position", "receiver")
     data: Messages
 
@@ -190,6 +193,18 @@ class TPMEProblem(TopicProblem):
         return new.index, lambda rows: np.hstack(
             [of_rows(part) for part in blocks(rows, len(draws["level"]) * self.n_topics // 8 + self.data.n_people)]
         )
+
+    def units(self) -> Units:
+        """A message's words and recipients, given its sender."""
+        units, data = super().units(), self.data
+        senders = hashed(data.people)[data.senders[units.places]]
+        recipients = fingerprints(data.recipients[units.places], data.people)
+        return replace(
+            units, outcomes=np.column_stack([units.outcomes, senders, recipients]), owners=data.senders[units.places]
+        )
+
+    def without(self, units: Units) -> "TPMEProblem":
+        return TPMEProblem(self.model, self.data.take(np.delete(np.arange(self.data.n_messages), units.places)))
 
     def replicate(self, draw: Arrays, rng: Generator) -> Messages:
         """New recipients for the same messages, with slots drawn afresh."""

@@ -85,6 +85,9 @@ class PlacedProblem(LatentSpaceProblem):
             sentences.append("So many new ties may well change the whole map. It is better to fit again.")
         return sentences
 
+    def units(self) -> NoReturn:
+        raise TypeError("Placed newcomers leave the map as it was, so they cannot be left out. Fit the whole network.")
+
     def align(self, sites: Arrays) -> Arrays:
         aligned = super().align(sites)
         if self.structure.clusters:
