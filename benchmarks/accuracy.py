@@ -17,7 +17,6 @@ from pathlib import Path
 
 import pandas as pd
 from common import show
-from sklearn.metrics import roc_auc_score
 
 import bayesembed as be
 
@@ -27,7 +26,7 @@ def trial(protocols, edges, seed):
     began = time.perf_counter()
     network = be.Network(split.train, nodes=range(split.n), missing=split.test[["source", "target"]], directed=False)
     fit = be.LatentSpace(dim=8).fit(network, progress=False)
-    auc = roc_auc_score(split.test.linked, fit.predict(split.test)["mean"])
+    auc = be.evaluate.ranking_metrics(split.test.linked, fit.predict(split.test)).estimate["AUC"]
     cost = {"s": time.perf_counter() - began, "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
     return {"engine": fit.engine.name, "ok": fit.diagnostics.ok, "AUC": auc} | cost | protocols.link_baselines(split)
 

@@ -65,12 +65,11 @@ def compare(protocols, table, options):
             rows.append({"model": name} | scores | {"coherence": coherence, "s": time.perf_counter() - began})
             print(seed, rows[-1], flush=True)
             if name == "default":
-                forecasts.append(pd.DataFrame({"predicted": chance, "observed": test.linked}))
+                forecasts.append(pd.DataFrame({"predicted": chance, "observed": test.linked, "text": test.text}))
     show(pd.DataFrame(rows).groupby("model", sort=False).mean().reset_index())
     if forecasts:
         pooled = pd.concat(forecasts)
-        by_bin = pooled.groupby(pd.cut(pooled.predicted, BINS).rename("bin"), observed=True)
-        show(by_bin.mean().assign(rows=by_bin.size()).reset_index())
+        print(be.evaluate.calibration_curve(pooled.observed, pooled.predicted, bins=BINS, groups=pooled.text))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Scores for a result against the truth, or against another result."""
 
 from bayesembed.evaluate.agreement import enmi, nmi
+from bayesembed.evaluate.rankings import ranking_difference, ranking_metrics
+from bayesembed.evaluate.reliability import CalibrationCurve, calibration_curve
 
-__all__ = ["enmi", "nmi"]
+__all__ = ["CalibrationCurve", "calibration_curve", "enmi", "nmi", "ranking_difference", "ranking_metrics"]
