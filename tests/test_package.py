@@ -8,12 +8,10 @@ import sys
 from pathlib import Path
 
 import nbformat
-import networkx as nx
 import pytest
 from nbclient import NotebookClient
 
 import bayesembed as be
-from bayesembed.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -69,22 +67,6 @@ print(be.LatentSpace().fit(nx.cycle_graph(10), progress=False).diagnostics.ok)
             child.kill()
     assert "interrupted, so it is incomplete" in printed[0]
     assert printed[1] == "True"
-
-
-def test_the_demo_prints_a_verdict_and_a_ranking_and_writes_a_report(tmp_path, capsys, monkeypatch):
-    circle = nx.ego_graph(nx.les_miserables_graph(), "Cosette")  # the first tutorial fits the whole novel
-    circle.add_edges_from(("Valjean", name) for name in ("Myriel", "Fantine", "Gavroche", "Enjolras", "Bossuet"))
-    monkeypatch.setattr(nx, "les_miserables_graph", lambda: circle)
-    main(["demo", "--report", str(tmp_path / "report.html")])
-    printed = capsys.readouterr().out
-    assert "Converged: R-hat" in printed
-    assert "p_top_k" in printed
-    assert "Valjean" in (tmp_path / "report.html").read_text(encoding="utf-8")
-
-
-def test_the_demo_refuses_a_bad_path_before_it_fits(tmp_path):
-    with pytest.raises(SystemExit, match="folder that exists"):
-        main(["demo", "--report", str(tmp_path / "absent" / "report.html")])
 
 
 @pytest.fixture

@@ -1,0 +1,83 @@
+"""Runs one command: results go to stdout, all else to stderr, and every ending has a status."""
+
+import io
+import os
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bayesembed.cli import grammar
+from bayesembed.cli.outcome import Outcome, Status, UsageError
+from bayesembed.data.atomic import replacing
+
+_TRACEBACK = "BAYESEMBED_TRACEBACK"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    outcome = Outcome()
+    _set_stdout(errors="backslashreplace")
+    try:
+        _run(list(sys.argv[1:] if arguments is None else arguments), outcome)
+    except KeyboardInterrupt:
+        return Status.INTERRUPTED
+    except BrokenPipeError:
+        return Status.PIPE_CLOSED
+    except Exception as error:
+        if os.environ.get(_TRACEBACK):
+            raise
+        outcome.say(f"bayesembed: error: {_explained(error)}")
+        return Status.USAGE if isinstance(error, UsageError) else Status.FAILED
+    return outcome.status
+
+
+def _run(words: list[str], outcome: Outcome) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: outcome.say(f"bayesembed: warning: {message}")
+        try:
+            given = grammar.parse(words, outcome)
+        except SystemExit:  # help, or the version
+            return _print("")
+        result = given.verb(given, outcome)
+    for note in outcome.notes:
+        outcome.say(note)
+    return None if result is None else _deliver(result, given)
+
+
+def _deliver(result: object, given: Namespace) -> None:
+    from bayesembed.cli import tables
+
+    if isinstance(result, str):
+        return _print(result)
+    form = given.format or (given.out and given.out.suffix[1:].lower())
+    text = tables.WRITERS.get(form, tables.as_text)(result)
+    if given.out:
+        with replacing(given.out) as file:
+            file.write(text.encode())
+        return None
+    if form in ("csv", "json"):
+        _set_stdout(encoding="utf-8")
+    return _print(text)
+
+
+def _set_stdout(**settings: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(**settings)  # type: ignore[arg-type]
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, end="", flush=True)
+    except OSError:
+        with suppress(OSError):  # or else Python tries to flush the rest as it exits, and complains
+            sys.stdout.close()
+        raise
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {os.fsdecode(error.filename)!r}." if error.filename else f"{error.strerror}."
+    if isinstance(error, UsageError | ValueError | TypeError | OSError | ImportError):
+        return str(error)
+    return f"{type(error).__name__}: {error} (set {_TRACEBACK}=1 to see where)"
