@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, wait
 from functools import cache, cached_property
+from multiprocessing.util import Finalize
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -85,11 +86,19 @@ def _cached_names(kind: type) -> set[str]:
 
 def _run(job: bytes) -> bytes:
     if os.getpid() != _IMPORTED_BY:  # JAX hangs in a forked process, so that hands its jobs to a fresh one
-        import loky
-
-        return loky.get_reusable_executor(1, timeout=None).submit(_run, job).result()
+        return _fresh_process().submit(_run, job).result()
     function, arguments = cloudpickle.loads(job)
     return pack(function(*arguments))
+
+
+@cache
+def _fresh_process() -> Executor:
+    """loky starts one without importing the user's script again."""
+    import loky
+
+    pool = loky.ProcessPoolExecutor(1)
+    Finalize(None, pool.shutdown, exitpriority=20)  # or the worker would wait for it for ever as it exits
+    return pool
 
 
 def _alone(function: bytes, item: Any) -> Any:

@@ -92,7 +92,9 @@ def _verified_tree(path: Path) -> "xr.DataTree":
         with h5py.File(io.BytesIO(content)) as file:
             version = file.attrs["bayesembed_format"].item()
         if version == 1 or (version == FORMAT_VERSION and is_sealed):
-            return xr.load_datatree(io.BytesIO(content), engine="h5netcdf")
+            # `load_datatree` would leave unread a variable that has the name of a group.
+            with xr.open_datatree(io.BytesIO(content), engine="h5netcdf") as tree:
+                return tree.map_over_datasets(xr.Dataset.compute)
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         raise damaged from error
     if version <= FORMAT_VERSION:
