@@ -1,6 +1,7 @@
 """SVI for a model and guide that hold neural networks: Adam climbs the evidence lower bound of minibatches."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -10,10 +11,13 @@ import numpy as np
 import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from numpyro.infer import Trace_ELBO
+from jax.sharding import Mesh
+from numpyro import handlers
+from numpyro.infer.util import log_density
 
+from bayesembed.inference import devices
 from bayesembed.inference.engine import Amortised, Arrays, Batch, Generator
-from bayesembed.inference.traced import TRACING
+from bayesembed.inference.traced import TRACING, fingerprint
 
 _LEARNING_RATE = 3e-3
 _RISE = 0.02  # the share of the steps over which the rate rises. Then it falls to zero along a cosine
@@ -34,18 +38,22 @@ class _Programs(NamedTuple):
     guide: Callable[..., None]
     rows: int
     batch: int
+    mesh: Mesh | None = None  # the devices that share each minibatch
 
 
 class Training:
     """The warm-up trains the networks, and a draw is their `weights`, as `with_weights` reads them."""
 
-    def __init__(self, amortised: Amortised, steps: int) -> None:
+    def __init__(self, amortised: Amortised, steps: int, mesh: Mesh | None = None) -> None:
         self.amortised, self.warmup = amortised, steps
         self.programs = _Programs(amortised.model, amortised.guide, amortised.rows, amortised.batch)
         self.data, self.like = jax.device_put(amortised.data), amortised.networks(jax.random.key(0))
         self.is_double = jnp.result_type(float) == np.float64  # the chains' threads do not inherit this setting
         with TRACING:  # compile before the chains' threads start
-            self._advance(self.start(np.random.default_rng(0)), range(0))
+            state = self.start(np.random.default_rng(0))
+            if mesh is not None:
+                self._shard(mesh, state["weights"])
+            self._advance(state, range(0))
 
     def start(self, rng: Generator) -> Arrays:
         seed = rng.integers(2**31, dtype=np.int32)
@@ -61,6 +69,11 @@ class Training:
         made = state["elbo"][state["elbo"] != 0]
         late = np.full(len(steps), made[len(made) * 9 // 10 :].mean())
         return Batch({"weights": np.tile(state["weights"], (len(steps), 1))}, {"lp": late})
+
+    def _shard(self, mesh: Mesh, weights: Any) -> None:
+        program = fingerprint(partial(_loss, self.programs, self.like), self.data, weights, jax.random.key(0), 0.5)
+        devices.agree("the data or the model", (self.data, program))
+        self.programs, self.data = self.programs._replace(mesh=mesh), devices.copied(self.data, mesh)
 
     def _advance(self, state: Arrays, steps: range) -> None:
         names = sorted(name for name in state if name.startswith("adam_"))
@@ -82,18 +95,27 @@ def _weights_of(networks: Any) -> tuple[Array, Callable[[Any], Any]]:
     return ravel_pytree(eqx.filter(networks, eqx.is_inexact_array))
 
 
+def _loss(programs: _Programs, like: Any, data: Any, weights: Array, key: Array, done: Array) -> Array:
+    """Minus the evidence lower bound, for each row of a random minibatch.
+
+    NumPyro's `Trace_ELBO` adds its sites in the order of a set, so each process would compile a program of its own.
+    """
+    rows_key, draws_key = jax.random.split(key)
+    model_key, guide_key = jax.random.split(draws_key)
+    rows = devices.split(jax.random.randint(rows_key, (programs.batch,), 0, programs.rows), programs.mesh)
+    arguments = with_weights(like, devices.whole(weights, programs.mesh)), data, rows, done
+    log_guide, drawn = log_density(handlers.seed(programs.guide, guide_key), arguments, {}, {})
+    log_model, _ = log_density(handlers.replay(handlers.seed(programs.model, model_key), drawn), arguments, {}, {})
+    return (log_guide - log_model) / programs.batch
+
+
 @eqx.filter_jit
 def _climb(
     programs: _Programs, like: Any, data: Any, weights: Any, moments: list[Any], seed: Any, counts: Any
 ) -> tuple[Array, list[Array], Array]:
     """Each step has a random key of its own, so it does not matter how the steps are split among calls."""
     first, stop, total = counts
-
-    def loss(weights: Array, key: Array, done: Array) -> Array:
-        rows_key, draws_key = jax.random.split(key)
-        rows = jax.random.randint(rows_key, (programs.batch,), 0, programs.rows)
-        arguments = with_weights(like, weights), data, rows, done
-        return Trace_ELBO().loss(draws_key, {}, programs.model, programs.guide, *arguments) / programs.batch
+    loss = partial(_loss, programs, like, data)
 
     def step(number: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
         (weights, adam, elbo), done = carry, (number + 0.5) / total
@@ -104,4 +126,4 @@ def _climb(
 
     adam = jax.tree.unflatten(jax.tree.structure(_adam.init(weights)), moments)
     weights, adam, elbo = jax.lax.fori_loop(first, stop, step, (weights, adam, jnp.zeros(_CHUNK)))
-    return weights, jax.tree.leaves(adam), elbo
+    return devices.whole((weights, jax.tree.leaves(adam), elbo), programs.mesh)

@@ -8,10 +8,13 @@ thermostat on each coordinate carries off the heat of the subsampling noise (Din
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from jax.sharding import Mesh
 
-from bayesembed.data.errors import require_count
+from bayesembed.data.errors import DataError, require_count
+from bayesembed.inference import sharded
 from bayesembed.inference.engine import (
     Arrays,
     Batch,
@@ -22,6 +25,7 @@ from bayesembed.inference.engine import (
     Target,
     Vector,
 )
+from bayesembed.inference.minibatches import MinibatchDensity
 from bayesembed.inference.traced import TracedDensity
 
 FIRST_SD = 0.1
@@ -43,11 +47,13 @@ class SVI(Engine):
         steps: gradient steps that fit the Gaussian. The correction then takes as many again to settle.
         correct: whether to correct the Gaussian. Without that, intervals are usually too narrow.
         max_draws: the draws from each restart when `fit` is given no `draws`.
+        sharded: whether to split each minibatch among all of `jax.devices()`, those of other processes included.
     """
 
     steps: int = 1000
     correct: bool = True
     max_draws: int = 250
+    sharded: bool = False
     name = "svi"
     exact = False
     uncertainty = "approximate"
@@ -55,15 +61,15 @@ class SVI(Engine):
     def __post_init__(self) -> None:
         require_count("steps", self.steps, least=20)
         require_count("max_draws", self.max_draws)
+        if not isinstance(self.sharded, bool):
+            raise DataError(f"`sharded` must be True or False, not {self.sharded!r}. It uses all of `jax.devices()`.")
 
     def sampler(self, target: Target) -> Sampler:
-        if target.amortised:
-            from bayesembed.inference.amortised import Training  # equinox and optax take a while to import
-
-            return Training(target.amortised, self.steps)
-        return Approximation(target.subsampled() if target.subsampled else TracedDensity(target), self)
+        return sharded.Lockstep(self, partial(self._sampler, target)) if self.sharded else self._sampler(target)
 
     def problems(self, states: Sequence[Arrays], stats: Arrays) -> list[str]:
+        if self.sharded:  # every run ends here
+            sharded.finish(states)
         problems = []
         if not all(
             has_settled(stats["lp"][chain] if self.correct else state["elbo"]) for chain, state in enumerate(states)
@@ -72,6 +78,16 @@ class SVI(Engine):
         if not np.isfinite(stats["lp"]).all():
             problems.append("Some steps met a log density that is not finite. Use narrower priors, or another engine.")
         return problems
+
+    def _sampler(self, target: Target, mesh: Mesh | None = None) -> Sampler:
+        if target.amortised:
+            from bayesembed.inference.amortised import Training  # equinox and optax take a while to import
+
+            return Training(target.amortised, self.steps, mesh)
+        density = target.subsampled() if target.subsampled else TracedDensity(target)
+        if isinstance(density, TracedDensity) and density.subsampled:
+            return Approximation(MinibatchDensity(density, mesh), self)
+        return Approximation(density if mesh is None else sharded.DividedDensity(density, mesh), self)
 
 
 def has_settled(objective: Vector) -> bool:

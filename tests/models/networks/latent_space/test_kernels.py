@@ -131,6 +131,25 @@ def test_subsampled_estimates_are_unbiased(case, monkeypatch):
     np.testing.assert_array_less(abs(estimates.mean(axis=0) - np.r_[exact.estimate(position, rng)]), 4.5 * error + 1e-3)
 
 
+@pytest.mark.parametrize("case", CASES[::3], ids=str)
+def test_the_shares_of_an_estimate_split_its_pairs_and_add_up_to_it(case, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_NODES", 6)
+    monkeypatch.setattr(blocks, "_PAIRS_PER_TIE", 0)
+    whole = make_problem(**case).target().subsampled()
+    position, visited, evaluate = whole.start(np.random.default_rng(4)) + 0.1, [], density.log_density
+
+    def counting(position, gradient, inputs):
+        visited.append([len(inputs.seen.blocks.members), len(inputs.seen.listed.pairs)])
+        return evaluate(position, gradient, inputs)
+
+    monkeypatch.setattr(density, "log_density", counting)
+    estimates = [whole.estimate, *(whole.share(number, 3) for number in range(3))]
+    expected, *shares = (np.hstack(estimate(position, np.random.default_rng(5))) for estimate in estimates)
+    np.testing.assert_allclose(sum(shares), expected, rtol=1e-4, atol=1e-2)
+    np.testing.assert_array_equal(np.sum(visited[1:], axis=0), visited[0])
+    np.testing.assert_array_less(np.max(visited[1:], axis=0), np.divide(visited[0], 3) + 1)
+
+
 @pytest.mark.parametrize("case", [{}, {"kernel": "inner"}, {"clusters": 2}], ids=str)
 def test_a_dilation_is_independent_of_the_unknowns_and_has_the_right_slope(case):
     exact, rng = make_problem(**case).target().compiled().density, np.random.default_rng(6)

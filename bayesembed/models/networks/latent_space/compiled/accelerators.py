@@ -1,13 +1,16 @@
 """Hands the compiled kernels to the engines, and names what they return."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from bayesembed.data.errors import DataError
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Compiled, Generator, Vector
 from bayesembed.inference.tempering import initial_ladder
 from bayesembed.models.networks.families import Family
 from bayesembed.models.networks.latent_space.compiled import density
-from bayesembed.models.networks.latent_space.compiled.blocks import Dealer, list_pairs
+from bayesembed.models.networks.latent_space.compiled.blocks import BLOCK_NODES, Blocks, Dealer, Listed, list_pairs
 from bayesembed.models.networks.latent_space.compiled.gradient import Observations
 from bayesembed.models.networks.latent_space.compiled.groups import find_groups
 from bayesembed.models.networks.latent_space.compiled.layout import (
@@ -57,18 +60,50 @@ class FusedDensity(_Accelerator):
         return np.append(position, 0) if self.dealer.count > 1 else position  # a large map may dilate
 
     def estimate(self, position: Vector, rng: Generator) -> tuple[float, Vector]:
-        gradient, inputs = np.empty_like(position), self.inputs
-        if self.dealer.count <= 1:
-            return density.log_density(position, gradient, inputs), gradient
-        inputs = inputs._replace(seen=inputs.seen._replace(blocks=self.dealer.deal(rng)))
+        return self._evaluate(position, self._deal(rng), self.inputs.seen.listed)
+
+    def share(self, number: int, count: int) -> Callable[[Vector, Generator], tuple[float, Vector]]:
+        """One of `count` parts of `estimate`: some of the blocks, some of the listed pairs, and a share of the rest."""
+        if 0 < self.dealer.count < count:
+            raise DataError(
+                f"`sharded=True` needs a block of nodes for each of the {count} devices, and this network makes "
+                f"{self.dealer.count}: a block holds {BLOCK_NODES:,} nodes, or more among many ties. Fit it unsharded."
+            )
+        listed = self.inputs.seen.listed
+        own = _cut(listed, *(len(listed.pairs) * end // count for end in (number, number + 1)))
+        none, surplus = _cut(listed, 0, 0), 1 - 1 / count
+
+        def estimate(position: Vector, rng: Generator) -> tuple[float, Vector]:
+            blocks = self._deal(rng)
+            value, slope = self._evaluate(position, blocks._replace(members=blocks.members[number::count].copy()), own)
+            # The prior and the Jacobian come with every part, and must count once in all.
+            rest, rest_slope = self._evaluate(position, blocks._replace(members=blocks.members[:0].copy()), none)
+            return value - surplus * rest, slope - surplus * rest_slope
+
+        return estimate
+
+    def sites(self, positions: Vector) -> Arrays:
+        drawn = (density.unpack(self.layout, self.unseen, position) for position in positions)
+        return name_sites(self.structure, *map(np.stack, zip(*drawn, strict=True)))
+
+    def _deal(self, rng: Generator) -> Blocks:
+        return self.dealer.deal(rng) if self.dealer.count > 1 else self.inputs.seen.blocks
+
+    def _evaluate(self, position: Vector, blocks: Blocks, listed: Listed) -> tuple[float, Vector]:
+        gradient = np.empty_like(position)
+        inputs = self.inputs._replace(seen=self.inputs.seen._replace(blocks=blocks, listed=listed))
         # The value is watched for drift. The dilation drifts without harm, so its Jacobian is left out.
         dilation, dim = position[self.layout.n_unknowns :].sum(), self.structure.dim
         jacobian = dilation * (self.layout.n_nodes * dim - self.unseen.offsets[dim])
         return density.log_density(position, gradient, inputs) - jacobian, gradient
 
-    def sites(self, positions: Vector) -> Arrays:
-        drawn = (density.unpack(self.layout, self.unseen, position) for position in positions)
-        return name_sites(self.structure, *map(np.stack, zip(*drawn, strict=True)))
+
+def _cut(listed: Listed, first: int, stop: int) -> Listed:
+    columns = {
+        name: np.pad(getattr(listed, name)[:, first:stop], ((0, 0), (0, WIDTH)))
+        for name in ("marks", "responses", "covariates")
+    }
+    return listed._replace(pairs=listed.pairs[first:stop].copy(), **columns)
 
 
 class TemperedSweep(_Accelerator):
