@@ -39,13 +39,17 @@ _HOMES = {
     "Pairs": "data.pairs",
     "Point": "inference.point",
     "Program": "models.program.model",
+    "Relabelling": "models.program.symmetries",
+    "Rotation": "models.program.symmetries",
     "SVI": "inference.svi",
+    "SignFlip": "models.program.symmetries",
     "StateSpace": "models.dynamics.state_space.model",
     "TPME": "models.text.tpme.model",
     "Table": "data.table",
     "TensorSketch": "models.kernels.sketches.tensor_sketch",
     "TimeSeries": "data.time_series",
     "Transitions": "data.transitions",
+    "Translation": "models.program.symmetries",
     "calibrate": "evaluate.calibration",
     "compare": "posterior.comparison",
     "load": "models.loading",
@@ -91,6 +95,10 @@ if TYPE_CHECKING:
     from bayesembed.models.networks.communities.der import DER as DER
     from bayesembed.models.networks.latent_space.model import LatentSpace as LatentSpace
     from bayesembed.models.program.model import Program as Program
+    from bayesembed.models.program.symmetries import Relabelling as Relabelling
+    from bayesembed.models.program.symmetries import Rotation as Rotation
+    from bayesembed.models.program.symmetries import SignFlip as SignFlip
+    from bayesembed.models.program.symmetries import Translation as Translation
     from bayesembed.models.text.topics.lda import LDA as LDA
     from bayesembed.models.text.tpme.model import TPME as TPME
     from bayesembed.posterior.comparison import compare as compare

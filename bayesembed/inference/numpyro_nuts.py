@@ -102,7 +102,7 @@ class NumPyroNUTS:
         self._advance = precompile(_advance, *self._program, leaves, np.int64(0), np.int64(0), settings=settings)
 
     def start(self, rng: Generator) -> Arrays:
-        position, discrete, _ = self.density.find_start(rng)
+        position, discrete = self.density.find_start(rng)
         call = replace(self.density.call, discrete=discrete)
         leaves = self._begin(call, position, rng.integers(2**32, size=2, dtype=np.uint32))
         return {f"leaf_{number}": leaf for number, leaf in enumerate(leaves)}

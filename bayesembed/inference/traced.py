@@ -8,7 +8,7 @@ import copy
 import hashlib
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -141,14 +141,8 @@ def trace_program(target: Target) -> Traced:
     return Traced(call, list(trace), bool(_subsampled_plates(trace)), lowest)
 
 
-class Start(NamedTuple):
-    position: Vector
-    discrete: Arrays
-    log_density: float
-
-
 class TracedDensity:
-    """The density of a program's continuous unknowns. Only the Gibbs engine may ask for one that has discrete ones."""
+    """The density of a program's continuous unknowns. Discrete ones are refused unless they are asked for."""
 
     def __init__(self, target: Target, discrete: bool = False) -> None:
         self.call, self.order, self.subsampled, self.lowest = trace_program(target)
@@ -165,23 +159,30 @@ class TracedDensity:
 
     def given(self, target: Target) -> Self:
         """The density of a target that differs only in its start and its arrays' values. Nothing is traced again."""
-        other = self._with(arrays=Call.of(self.call.program, target.arguments).arrays)
-        other._start = target.start
+        other, arrays = copy.copy(self), Call.of(self.call.program, target.arguments).arrays
+        other.call, other._start = replace(self.call, arrays=arrays), target.start
+        return other
+
+    def holding(self, discrete: Arrays) -> Self:
+        """The density given these values of the discrete sites."""
+        other = copy.copy(self)
+        other.call = replace(self.call, discrete=discrete)
         return other
 
     def start(self, rng: Generator) -> Vector:
-        return self.find_start(rng).position
+        return self.find_start(rng)[0]
 
-    def find_start(self, rng: Generator) -> Start:
+    def find_start(self, rng: Generator) -> tuple[Vector, Arrays]:
+        """A position and values of the discrete sites at which the density and its gradient are finite."""
         for attempt in range(_START_TRIES):
             position = rng.uniform(-2, 2, self.call.size)
             if self._start:
                 values = {name: np.asarray(x, float) for name, x in self._start(rng).items()}
                 position = self._apply(_moved_to, position, values)
             discrete = self._discrete_start(position, attempt, rng) if self.lowest else {}
-            value, gradient = self._with(discrete=discrete).estimate(position, rng)
+            value, gradient = self.holding(discrete).estimate(position, rng)
             if np.isfinite(value + gradient.sum()):
-                return Start(position, discrete, value)
+                return position, discrete
         raise DataError(
             f"The program's log density or its gradient is not finite at any of {_START_TRIES} random starts. "
             "Look for NaN in the data, and for arguments of distributions that can leave their range."
@@ -197,13 +198,12 @@ class TracedDensity:
         return -potentials, -gradients
 
     def sites(self, positions: Vector) -> Arrays:
-        draws = [self._constrain(self.call, position) for position in positions]
-        return {name: np.stack([draw[name] for draw in draws]) for name in self.order if name in draws[0]}
+        return self.sites_at([(position, self.call.discrete) for position in positions])
 
-    def _with(self, **changes: Any) -> Self:
-        other = copy.copy(self)
-        other.call = replace(self.call, **changes)
-        return other
+    def sites_at(self, points: Sequence[tuple[Vector, Arrays]]) -> Arrays:
+        """For pairs of a position and the values of the discrete sites."""
+        draws = [self._constrain(replace(self.call, discrete=discrete), position) for position, discrete in points]
+        return {name: np.stack([draw[name] for draw in draws]) for name in self.order if name in draws[0]}
 
     def _discrete_start(self, position: Vector, attempt: int, rng: Generator) -> Arrays:
         """From the prior. Data can rule out nearly all its draws, as sightings do of occupancy: then try the ends."""

@@ -30,6 +30,7 @@ class Model(ABC, Generic[FitType]):
 
     engines: ClassVar[tuple[str, ...]]
     result: ClassVar[Any] = Fit
+    result_alone: ClassVar[Any] = Fit  # of a saved fit that opens without its model, as that holds code
     container: ClassVar[Any] = None  # reads its data from files, with options by keyword, for the command line
     unsaved_settings: ClassVar[Mapping[str, Any]] = {}  # what a saved fit had if it does not name them
 

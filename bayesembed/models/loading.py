@@ -25,7 +25,7 @@ def load(path: str | os.PathLike[str], model: Model[Any] | None = None) -> Any:
     if model is None:
         kind = getattr(importlib.import_module("bayesembed"), saved.model, None)
         if saved.settings is None or not (isinstance(kind, type) and issubclass(kind, Model)):
-            return Fit(_DrawsAlone(saved), saved.run, saved.diagnostics)
+            return getattr(kind, "result_alone", Fit)(_DrawsAlone(saved), saved.run, saved.diagnostics)
         with storage.known_to_this_release(path):
             model = kind(**{**kind.unsaved_settings, **decode_settings(saved.settings)})
     elif repr(model) != saved.written or saved.settings not in (None, encode_settings(model.settings())):

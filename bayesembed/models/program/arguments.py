@@ -7,6 +7,7 @@ from functools import cached_property
 from numbers import Number
 from typing import Any, Self
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -33,6 +34,10 @@ class Arguments:
         """A dict that `read_arguments` would turn into these again."""
         return as_data(self.values, self.labels, self.ids)
 
+    def equals(self, other: Self) -> bool:
+        mine, theirs = (dict(jax.tree.leaves_with_path(each.data)) for each in (self, other))
+        return mine.keys() == theirs.keys() and all(_is_same(mine[path], theirs[path]) for path in mine)
+
     def with_values(self, values: dict[str, Any]) -> Self:
         return replace(self, values=values)
 
@@ -48,6 +53,16 @@ def positions(name: str, given: Any, axis: str, index: pd.Index) -> np.ndarray:
     return locate(ids, positions_by_id(index), f"in {name!r} is not among the ids of {axis!r}").reshape(shape)
 
 
+def require_ids(ids: Any, function: Callable[..., Any], fields: tuple[str, ...]) -> None:
+    if not (isinstance(ids, Mapping) and all(isinstance(axis, str) for axis in ids.values())):
+        raise TypeError(f"`ids` maps arguments to axes, as in {{'home': 'team'}}, and is not {ids!r}.")
+    for name, axis in ids.items():
+        if not (_takes(function, name) or name in fields):
+            raise ValueError(f"`ids` names {name!r}, which is no argument of the function and no field of the score.")
+        if axis in ids:
+            raise ValueError(f"The axis {axis!r} needs a name that no argument in `ids` has, such as '{axis}s'.")
+
+
 def read_arguments(
     function: Callable[..., Any],
     data: Any,
@@ -57,9 +72,8 @@ def read_arguments(
 ) -> Arguments:
     """New data for a fit hold the `fitted` ids, unless they list an axis themselves."""
     signature = inspect.signature(function)
-    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
     if isinstance(data := as_pandas(data), pd.DataFrame):
-        data = {name: data[name] for name in data if takes_all or name in signature.parameters}
+        data = {name: data[name] for name in data if _takes(function, name)}
     if not isinstance(data, Mapping):
         raise DataError(f"A program's data are its arguments as a dict or a table, not a {type(data).__name__}.")
 
@@ -69,7 +83,7 @@ def read_arguments(
     for name, given in data.items():
         if name in ids:
             values[name] = positions(name, given, ids[name], labels[ids[name]])
-        elif name not in labels and (takes_all or name in signature.parameters):
+        elif name not in labels and _takes(function, name):
             values[name] = _read(name, given)
     try:
         signature.bind(**values)
@@ -83,12 +97,24 @@ def read_arguments(
             f"them nor one of the axes {listed(outline.sizes, 20)}."
         )
     labels = _indexes(data, outline, values) | _listed_labels(data, outline, values) | labels
+    for name, given in data.items():
+        if isinstance(given, pd.Index) and name not in (*labels, *ids):
+            _read(name, given.to_numpy())  # it labels nothing, so it must be numbers
     for axis, index in labels.items():
         if len(index) != outline.sizes.get(axis, len(index)):
             raise DataError(
                 f"There are {len(index):,} ids for axis {axis!r}, which has {outline.sizes[axis]:,} entries."
             )
     return Arguments(values, labels, ids, outline)
+
+
+def _takes(function: Callable[..., Any], name: str) -> bool:
+    parameters = inspect.signature(function).parameters
+    return name in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    return np.array_equal(one, other, equal_nan=all(np.asarray(x).dtype.kind == "f" for x in (one, other)))
 
 
 def _flat_ids(given: Any) -> tuple[list[Any], tuple[int, ...]]:
@@ -100,7 +126,7 @@ def _flat_ids(given: Any) -> tuple[list[Any], tuple[int, ...]]:
 
 def _ids_of_axis(axis: str, data: Mapping[str, Any], ids: Mapping[str, str], fitted: Labels) -> Any:
     """Those listed under the axis's name, or else all that its arguments hold, in order of appearance."""
-    if axis in data and axis not in ids:
+    if axis in data:
         return _unique(axis, data[axis])
     if axis in fitted:
         return fitted[axis]

@@ -9,14 +9,17 @@ from bayesembed.data import typed_json
 from bayesembed.data.ids import as_index, as_list, unique_labels
 
 
+def entries(labels: dict[str, pd.Index], sizes: dict[str, int]) -> pd.Index:
+    """Every combination of the ids along some axes, in the order of an array's entries."""
+    indexes = [labels.get(axis, pd.RangeIndex(size)).rename(axis) for axis, size in sizes.items()]
+    return pd.MultiIndex.from_product(indexes) if len(indexes) > 1 else next(iter(indexes), pd.RangeIndex(1))
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     axes: dict[str, list[str]]  # of each site
     labels: dict[str, pd.Index]  # of the axes that have ids
     position: str | None = None  # the site that is the embedding
-
-    def index(self, axis: str, size: int) -> pd.Index:
-        return self.labels.get(axis, pd.RangeIndex(size)).rename(axis)
 
     def coordinates(self) -> dict[str, Any]:
         return {axis: unique_labels(index) for axis, index in self.labels.items()}

@@ -43,4 +43,6 @@ def from_dataset(dataset: Any, model: Any) -> dict[str, Any]:
 
 def _probe(target: Target) -> float:
     """The log density at a fixed point, by which a saved fit knows its function again."""
-    return TracedDensity(target, discrete=True).find_start(np.random.default_rng(0)).log_density
+    density, rng = TracedDensity(target, discrete=True), np.random.default_rng(0)
+    position, discrete = density.find_start(rng)
+    return density.holding(discrete).estimate(position, rng)[0]

@@ -51,14 +51,16 @@ class Simulator:
         """New arguments, and the values of the sites behind them."""
         for name, site in self.outline.sites.items():
             if site.kind == "factor" or site.is_weighted:
-                raise ValueError(
+                raise sites.CannotSimulate(
                     f"The program cannot be simulated from its prior, as site {name!r} is a factor, is scaled, or is "
                     "an unknown under a mask. Write it as a distribution."
                 )
         try:
             values, recorded = self._simulate({}, rng)
         except NotImplementedError:
-            raise ValueError("The program has an improper prior, or one with no `sample`. Give it another.") from None
+            raise sites.CannotSimulate(
+                "The program has an improper prior, or one with no `sample`. Give it another."
+            ) from None
         return values, {name: recorded[name] for name in self.outline.named("latent", "deterministic")}
 
     def from_draw(self, draw: Arrays, rng: Generator) -> dict[str, Any]:
@@ -103,20 +105,24 @@ class Simulator:
         for name, source in self.sources.items():
             (value, counted), drawn = last["seen"][name], last["drawn"][name]
             if not np.array_equal(counted, source.counted):
-                raise ValueError(f"Site {name!r} cannot be simulated, as its mask depends on values that are drawn.")
+                raise sites.CannotSimulate(
+                    f"Site {name!r} cannot be simulated, as its mask depends on values that are drawn."
+                )
             if not np.isfinite(drawn[counted]).all():
-                raise ValueError(f"Simulating site {name!r} gave NaN or infinity. Use narrower priors.")
+                raise sites.CannotSimulate(f"Simulating site {name!r} gave NaN or infinity. Use narrower priors.")
             if not np.allclose(np.broadcast_to(value, drawn.shape)[counted], drawn[counted], rtol=1e-5, atol=1e-6):
-                raise ValueError(
+                raise sites.CannotSimulate(
                     f"Site {name!r} cannot be simulated: the program alters its argument before observing it, or the "
                     "values overflow. Pass the values as they are observed."
                 )
         for name, terms in last["factors"].items():
             if not np.allclose(terms, first["factors"][name], equal_nan=True):
-                raise ValueError(f"The data cannot be simulated, as the factor {name!r} is part of their likelihood.")
+                raise sites.CannotSimulate(
+                    f"The data cannot be simulated, as the factor {name!r} is part of their likelihood."
+                )
 
     def _refuse_circle(self) -> NoReturn:
-        raise ValueError(
+        raise sites.CannotSimulate(
             "The data cannot be simulated, as their distribution depends on themselves, or on a chain of over "
             f"{MOST_ROUNDS:,} earlier values. Pass anything that is computed from them, such as a prior's scale, as "
             "an argument of its own."

@@ -14,6 +14,10 @@ from bayesembed.inference.traced import Call, is_latent
 Site = dict[str, Any]
 
 
+class CannotSimulate(ValueError):
+    """The program does not say how its data come about."""
+
+
 class WholePlates(Messenger):
     """Turns subsampling off."""
 
@@ -27,6 +31,11 @@ def run_whole(call: Call, latent: dict[str, Any] | Callable[[Site], Any], seed: 
     """The trace, with `latent` values or a function that gives them. Unknowns without one come from their priors."""
     given = {"substitute_fn": latent} if callable(latent) else {"data": latent}
     return handlers.trace(WholePlates(handlers.substitute(call.model(seed), **given))).get_trace()
+
+
+def run_as_fitted(call: Call, latent: dict[str, Any]) -> dict[str, Site]:
+    """The trace, with the subsamples on which an engine records deterministic sites."""
+    return handlers.trace(handlers.substitute(call.model(), data=latent)).get_trace()
 
 
 def is_factor(site: Site) -> bool:
@@ -72,7 +81,9 @@ def draw_again(site: Site, key: Any) -> Any:
     try:
         return site["fn"].expand(batch_shape(site)).sample(key)
     except NotImplementedError:
-        raise ValueError(f"Site {site['name']!r} cannot be simulated, as its distribution has no `sample`.") from None
+        raise CannotSimulate(
+            f"Site {site['name']!r} cannot be simulated, as its distribution has no `sample`."
+        ) from None
 
 
 def _layers(distribution: Any) -> list[Any]:

@@ -61,7 +61,7 @@ def with_leaves(call: Call, leaves: dict[int, NDArray[Any]]) -> Call:
 
 def find_sources(call: Call, arguments: Arguments) -> dict[str, Source]:
     if not (names := arguments.outline.named("observed")):
-        raise ValueError(
+        raise sites.CannotSimulate(
             "The program has no data to simulate: no site has an `obs`. Pass its observations, or placeholders of "
             "their shape."
         )
@@ -81,7 +81,7 @@ def find_sources(call: Call, arguments: Arguments) -> dict[str, Source]:
         if len(sources) == len(names):
             break
     if lost := [name for name in names if name not in sources]:
-        raise ValueError(
+        raise sites.CannotSimulate(
             f"Site {lost[0]!r} cannot be simulated, as its `obs` is not an argument, part of one, or its logarithm. "
             "Prepare the values before the fit and pass them as an argument. Write a constraint as `numpyro.factor`."
         )
@@ -119,7 +119,7 @@ def _require_observed_once(sources: dict[str, Source]) -> None:
         names = [name for name, source in sources.items() if source.leaf == leaf]
         places = np.concatenate([sources[name].places for name in names])
         if len(np.unique(places)) < len(places):
-            raise ValueError(
+            raise sites.CannotSimulate(
                 f"The same entry of an argument is observed more than once, by {' and '.join(map(repr, names))}, so "
                 "it cannot be simulated. See that each `obs` has the shape of its distribution."
             )
