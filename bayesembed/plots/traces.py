@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesembed.plots import look
 
+DESCRIPTION = "Traces and histograms of the chains"
 _BINS = 24
 _MAX_CHAINS_IN_KEY = 8
 
@@ -29,7 +30,7 @@ def plot_traces(traces: Mapping[str, ArrayLike]) -> Figure:
 
     n_columns = 1 if len(arrays) <= 3 else 2
     n_rows = math.ceil(len(arrays) / n_columns)
-    figure = look.new_figure(7 if n_columns == 1 else 9.5, 0.6 + 1.25 * n_rows, "Traces and histograms of the chains")
+    figure = look.new_figure(7 if n_columns == 1 else 9.5, 0.6 + 1.25 * n_rows, DESCRIPTION)
     grid = figure.add_gridspec(n_rows, 2 * n_columns, width_ratios=[5, 1] * n_columns)
     colors = _chain_colors(max(len(draws) for draws in arrays.values()))
     for position, (name, draws) in enumerate(arrays.items()):

@@ -37,7 +37,8 @@ MOST_SCORES = 500_000_000  # that `score_draws` returns: 4 GB
 REPLICATES = 200
 _MOST_THREADS = 4  # each may hold a simulated data set
 _MOST_TRACES = 8
-_VIEWED_PARAMETERS, _REPORTED_PARAMETERS = 12, 100
+_VIEWED_PARAMETERS, _REPORTED_PARAMETERS = 12, 60
+_WITHOUT_MODEL = "It was loaded without its model. `be.load(path, model=...)` brings back predictions and checks."
 _CHECK_NOTES = {
     "none": "All data sets are simulated from one point estimate, so the intervals leave out its uncertainty.",
     "bootstrap": "The data sets are simulated from bootstrap replicates, not from a posterior.",
@@ -257,7 +258,8 @@ class Fit:
 
         path = require_writable(path)
         with without_glyph_warnings():
-            sections = [*self._overview(), *self._findings(), *self._checks(), *self._parameters(_REPORTED_PARAMETERS)]
+            sections = [*self._overview(), *self._findings(), *self._checks()]
+            sections += self._parameters(_REPORTED_PARAMETERS, with_traces=self.engine.exact)
             page = render_page(self._title, self.diagnostics.verdict, self.diagnostics.ok, sections)
         with replacing(path) as file:
             file.write(page.encode())
@@ -300,7 +302,7 @@ class Fit:
         with without_glyph_warnings():
             sections = self._overview()
             if all(section.figure is None for section in sections):
-                sections += self._parameters(_VIEWED_PARAMETERS)
+                sections += self._parameters(_VIEWED_PARAMETERS, with_traces=True)
             return render_fragment(self._title, self.diagnostics.verdict, self.diagnostics.ok, sections)
 
     @property
@@ -371,13 +373,14 @@ class Fit:
         return [*self._problem.describe(), f"The {self.engine.name} engine kept {kept}."]
 
     def _overview(self) -> list["Section"]:
-        """The notebook's view, with which the report begins."""
+        """The notebook's view, with which the report begins. Traces are no main picture: they go with the parameters."""
+        from bayesembed.plots import traces
         from bayesembed.plots.report import Section
 
         sections = [Section("", bullets=self.diagnostics.problems)] if self.diagnostics.problems else []
-        sections.append(Section("", paragraphs=self._description()))
-        if (point_map := self._point_map()) or type(self).plot is not Fit.plot:  # or else it would draw the traces
-            sections.append(Section("", figure=self.plot(), point_map=point_map))
+        sections.append(Section("", paragraphs=self._description() + [_WITHOUT_MODEL] * (self.model is None)))
+        if (figure := self.plot()).get_label() != traces.DESCRIPTION:
+            sections.append(Section("", figure=figure, point_map=self._point_map()))
         return sections
 
     def _point_map(self) -> "PointMap | None":
@@ -404,11 +407,11 @@ class Fit:
         except MissingPiece:
             return []
 
-    def _parameters(self, most: int) -> list["Section"]:
+    def _parameters(self, most: int, *, with_traces: bool) -> list["Section"]:
         from bayesembed.plots.report import Section
         from bayesembed.posterior.sections import parameter_section
 
-        traces = [Section("Traces", figure=self.plot_traces())] if self._n_draws > 1 else []
+        traces = [Section("Traces", figure=self.plot_traces())] if with_traces and self._n_draws > 1 else []
         return [parameter_section(self.summary(), most), *traces]
 
 

@@ -7,6 +7,8 @@ from bayesembed.plots.look import percent
 from bayesembed.plots.report import Section
 from bayesembed.posterior.checks import Check
 
+_MOST_OF_A_SITE = 10
+
 
 def check_section(check: Check) -> Section:
     """Name the statistics that the model misses, and those that it does not."""
@@ -31,5 +33,10 @@ def check_section(check: Check) -> Section:
 
 
 def parameter_section(summary: pd.DataFrame, most: int) -> Section:
-    rest = [f"The first {most} of {len(summary):,}. `fit.summary()` has them all."] * (len(summary) > most)
-    return Section("Parameters", rest, table=summary.head(most))
+    """If there are too many, the first few of each site, so that a large one does not hide the rest."""
+    table = summary.drop(columns=["mcse_mean", "mcse_sd"], errors="ignore").dropna(axis=1, how="all")
+    if len(table) <= most:
+        return Section("Parameters", table=table)
+    sites = table.index.str.split("[").str[0]
+    table = table.groupby(sites).head(min(max(most // sites.nunique(), 1), _MOST_OF_A_SITE)).head(most)
+    return Section("Parameters", [f"{len(table)} of {len(summary):,}. `fit.summary()` has them all."], table=table)

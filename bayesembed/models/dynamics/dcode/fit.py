@@ -204,7 +204,7 @@ class DCODEFit(Fit):
 
         if self.data.n_steps == 1:
             return []
-        about = "The length of each move with its 90% interval. `moved` says whether it is more than noise."
+        about = "The length of each move with its 90% interval. A move counts if it is more than noise."
         return [Section("Who moved most", [about], table=self.movers().head(10))]
 
     def _reported_check(self) -> Check:

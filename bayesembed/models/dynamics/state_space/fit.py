@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 _MOST_AVERAGED = 400  # draws of the parameters, each of which costs a pass of the smoother
 _SETTLED_SHARE = 0.9
-_MOST_PANELS, _MOST_LISTED = 6, 50
+_MOST_PANELS = 6
+_REPORTED_STEPS = 3
 
 
 class StateSpaceFit(Fit):
@@ -120,11 +121,12 @@ class StateSpaceFit(Fit):
     def _findings(self) -> list["Section"]:
         from bayesembed.plots.report import Section
 
-        last = self.states(smoothed=False).isel(time=-1)
-        columns = {"mean": last["mean"].to_numpy(), "sd": np.sqrt(last["cov"].to_numpy().diagonal())}
-        table = pd.DataFrame(columns, self._problem.state_names.rename("component"))
-        about = f"At time {self.data.times[-1]}, from which a forecast starts."
-        return [Section("The last state", [about], table=table.head(_MOST_LISTED))]
+        try:
+            ahead = self.forecast(_REPORTED_STEPS).isel(series=slice(_MOST_PANELS))
+        except DataError:  # it needs what only the user can give, such as controls
+            return []
+        table = ahead[["mean", "sd", "lower", "upper"]].to_dataframe(["series", "time"])
+        return [Section("Forecast", ["The next observations, with 90% intervals."], table=table)]
 
 
 def _labelled(arrays: Arrays, times: pd.Index, axis: str, labels: pd.Index) -> "xr.Dataset":
