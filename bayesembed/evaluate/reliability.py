@@ -38,7 +38,9 @@ class CalibrationCurve:
         return "\n\n".join(each.to_string(float_format="{:.3g}".format) for each in (self.summary, self.table))
 
     def _repr_html_(self) -> str:
-        return "".join(each.to_html(float_format="{:.3g}".format) for each in (self.summary, self.table))
+        from bayesembed.plots.report import render_table
+
+        return render_table(self.summary) + render_table(self.table)
 
 
 def calibration_curve(

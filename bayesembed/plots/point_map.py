@@ -81,13 +81,17 @@ class PointMap:
     is_layout: bool = False
     notes: Sequence[str] = ()
 
+    def atlas(self, cap: Cap) -> dict[str, Any]:
+        """The data of the script: as much of the map as the cap allows."""
+        atlas = _Selection(self, cap).atlas()
+        excess = len(_as_json(atlas).encode()) / cap.size  # as long names cause
+        points = int(0.95 * len(atlas["x"]) / excess)
+        if excess <= 1 or len(atlas["names"]) <= 1:
+            return atlas
+        return self.atlas(Cap(points, int(cap.links / excess), cap.size))
+
     def script(self, cap: Cap) -> Script:
-        data = _as_json(_Selection(self, cap).atlas())
-        while (excess := len(data.encode()) / cap.size) > 1 and cap.points > 1:  # as long names make it
-            points = int(min(cap.points, len(self.points)) / excess * 0.95)
-            cap = cap._replace(points=max(points, 1), links=int(cap.links / excess))
-            data = _as_json(_Selection(self, cap).atlas())
-        code, css = _sources()
+        (code, css), data = _sources(), _as_json(self.atlas(cap))
         key = hashlib.sha256(f"{code}{css}{data}".encode()).hexdigest()[:16]
         return Script(key, f'(() => {{\n"use strict";\n{code}\nstart("{key}", {_as_json(css)}, {data});\n}})();')
 

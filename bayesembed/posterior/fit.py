@@ -373,7 +373,7 @@ class Fit:
         return [*self._problem.describe(), f"The {self.engine.name} engine kept {kept}."]
 
     def _overview(self) -> list["Section"]:
-        """The notebook's view, with which the report begins. Traces are no main picture: they go with the parameters."""
+        """The notebook's view, with which the report begins. Traces are left to go with the parameters."""
         from bayesembed.plots import traces
         from bayesembed.plots.report import Section
 

@@ -166,6 +166,16 @@ def test_checks_expose_what_a_single_symmetric_map_misses(short_fit):
     assert plain.lower["mutual pairs"] > 3 > full.upper["mutual pairs"]
 
 
+def test_each_topic_has_a_map_with_its_own_mail(fit):
+    found = fit._point_map()
+    topics, names = found.frame.to_numpy()[found.links], found.points.index.to_numpy()[found.links]
+    assert (topics[:, 0] == topics[:, 1]).all()
+    from_p0 = {
+        ("tax" in topic, target) for topic, (source, target) in zip(topics[:, 0], names, strict=True) if source == "p0"
+    }
+    assert {link for link in from_p0 if link[1] != "reader"} == {(True, "p1"), (False, "p4")}
+
+
 def test_the_report_and_the_pictures_hold_no_message(fit, office, tmp_path):
     page = fit.report(tmp_path / "report.html").read_text(encoding="utf-8") + fit._repr_html_()
     assert "tax1" in page

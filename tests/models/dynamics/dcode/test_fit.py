@@ -23,6 +23,15 @@ def fit(shoppers):
     return be.DCODE().fit(shoppers, progress=False)
 
 
+def test_the_map_has_each_time_with_its_places_and_counts(fit, shoppers):
+    found = fit._point_map()
+    rows = ((found.frame == "2002").to_numpy() & (found.shape == "entity")).to_numpy()
+    pd.testing.assert_frame_equal(found.points[rows][list(fit.embedding())], fit.embedding(2002))
+    counts = shoppers.query("time == 2002").groupby("entity")["count"].sum()
+    assert found.values[rows]["count at this time"].to_dict() == counts.to_dict()
+    assert len(found.points) == 10 * (10 + 16)
+
+
 def test_the_mover_alone_has_moved(fit):
     movers = fit.movers()
     assert fit.diagnostics.ok

@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import bayesembed as be
+from bayesembed.plots.point_map import PAGE_CAP
 
 CANDIDATES = ["t4 t5 t6", "t1 t2 t3", "t7 t8 t9"]
 
@@ -101,6 +102,14 @@ def test_a_loaded_fit_predicts_and_extends_alike(fit, translations, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_map_gives_each_word_its_translation_first(fit):
+    found = fit._point_map().atlas(PAGE_CAP)
+    names = found["names"]
+    assert (
+        np.mean([name[1:] == names[near[0]][1:] for name, near in zip(names, found["neighbours"], strict=True)]) > 0.9
+    )
+
+
 def test_the_report_names_the_words(fit, tmp_path):
     assert "explain the first pair" in fit.report(tmp_path / "report.html").read_text(encoding="utf-8")
 
