@@ -89,7 +89,12 @@ def match_ids(written: list[str], known: list[Any]) -> list[Any]:
     for each in known:
         for spelling in _spellings(each):
             readings[spelling].append(each)
-    parts = {text: [text] if {text, text.strip()} & readings.keys() else text.split(";") for text in written}
+
+    def split(text: str) -> list[str]:
+        is_several = text.strip() not in readings and any(part.strip() in readings for part in text.split(";"))
+        return text.split(";") if is_several else [text]
+
+    parts = {text: split(text) for text in written}
     # As in any file, 7.0 is the id 7, and an accent has two encodings.
     loose = [part.strip() for each in parts.values() for part in each]
     usual = dict(zip(loose, typed_ids(loose, known), strict=True))

@@ -70,7 +70,7 @@ def test_written_ids_take_the_fits_types():
     known = [7, "8", "007", 2.5, day, noon, dt.date(2020, 1, 1), ("a", 1), "a;b", "é", " x", "x"]
     written = ["7", " 8", "007", "2.5", "2024-01-31", "2024-01-31T12:00:00", "2020-01-01", "(a,1)", "a;b", "e\u0301"]
     assert repr(match_ids([*written, " x", "x"], known)) == repr(known)
-    assert match_ids(["7; 8", "new"], known) == [(7, "8"), "new"]
+    assert match_ids(["7; 8", "new;s"], known) == [(7, "8"), "new;s"]
 
 
 def test_a_clash_is_an_error_only_where_it_is_met():
