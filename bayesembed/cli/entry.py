@@ -40,25 +40,25 @@ def _run(words: list[str], outcome: Outcome) -> None:
         except SystemExit:  # help, or the version
             return _print("")
         result = given.verb(given, outcome)
-    for note in outcome.notes:
+    text = result if isinstance(result, str | None) else _written_out(result, given)
+    for note in outcome.notes:  # before the table, whose reader may stop early
         outcome.say(note)
-    return None if result is None else _deliver(result, given)
+    return _print(text or "")
 
 
-def _deliver(result: object, given: Namespace) -> None:
+def _written_out(table: object, given: Namespace) -> str | None:
+    """Write the table to its file, or else give the text for stdout."""
     from bayesembed.cli import tables
 
-    if isinstance(result, str):
-        return _print(result)
     form = given.format or (given.out and given.out.suffix[1:].lower())
-    text = tables.WRITERS.get(form, tables.as_text)(result)
+    text = tables.WRITERS.get(form, tables.as_text)(table)
     if given.out:
         with replacing(given.out) as file:
             file.write(text.encode())
         return None
     if form in ("csv", "json"):
         _set_stdout(encoding="utf-8")
-    return _print(text)
+    return text
 
 
 def _set_stdout(**settings: str) -> None:

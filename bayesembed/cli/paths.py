@@ -36,8 +36,8 @@ def require_inputs(*paths: Path | None) -> None:
 
 
 def require_apart(outputs: Iterable[Path | None], inputs: Any) -> None:
-    """No output may be an input under any name, or another output. `inputs` may hold paths among other settings."""
-    taken = list(_paths_in(inputs))
+    """No output may be an input under any name, or another output."""
+    taken = list(paths_in(inputs))
     for path in filter(None, outputs):
         for other in taken:
             if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
@@ -45,9 +45,10 @@ def require_apart(outputs: Iterable[Path | None], inputs: Any) -> None:
         taken.append(path)
 
 
-def _paths_in(value: Any) -> Iterator[Path]:
+def paths_in(value: Any) -> Iterator[Path]:
+    """Whatever exists among some settings. pathlib would raise on a text that cannot be a path."""
     if isinstance(value, list | dict):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _paths_in(item)
-    elif isinstance(value, str | Path) and os.path.isfile(path := os.path.expanduser(value)):  # noqa: PTH111, PTH113
+            yield from paths_in(item)
+    elif isinstance(value, str | Path) and os.path.exists(path := os.path.expanduser(value)):  # noqa: PTH110, PTH111
         yield Path(path)

@@ -26,7 +26,7 @@ def fit(given: Namespace, outcome: Outcome) -> None:
     kind, options, call = given.kind, chosen(given, "data"), chosen(given, "call")
     if extra := given.data[len(signatures.files_of(kind.container)) :]:
         raise UsageError(f"{str(extra[0])!r} is one file too many for {kind.__name__}, and no option takes it.")
-    paths.require_inputs(*given.data)
+    paths.require_inputs(*given.data, *paths.paths_in(options))
     paths.require_apart([call.get("checkpoint"), given.out], [given.data, options])
     model, data = kind(**chosen(given, "model")), kind.container(*given.data, **options)
     _save(lambda progress: model.fit(data, progress=progress, **call), given, outcome)

@@ -206,6 +206,7 @@ def test_links_to_the_input_and_pipes_are_refused(run, edges):
     assert "would overwrite" in run("fit LatentSpace edges.csv -o soft.nc").err
     assert "would overwrite" in run("fit LatentSpace edges.csv -o hard.nc").err
     assert "is a pipe" in run("fit LatentSpace pipe -o new.nc").err
+    assert "is a pipe" in run("fit LatentSpace edges.csv --nodes pipe -o new.nc").err
 
 
 def test_an_unforeseen_fault_is_one_line_unless_its_traceback_is_wanted(run, fit, monkeypatch):
