@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bayesembed.data.errors import DataError
+from bayesembed.data.wording import counted
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Engine
 from bayesembed.numerics.arrays import Floats
@@ -72,8 +74,13 @@ class Refit:
 
     def __call__(self, job: tuple[Units, int]) -> HeldOut:
         units, seed = job
-        problem = self.problem.without(units)
-        problem.admit(self.engine)
+        try:
+            problem = self.problem.without(units)
+            problem.admit(self.engine)
+        except DataError as error:
+            raise DataError(
+                f"Without {counted(len(units), units.noun)}, the data cannot be refitted. {error}"
+            ) from error
         run = driver.run(
             self.engine,
             problem.full_target(),

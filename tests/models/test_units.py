@@ -97,8 +97,10 @@ def test_blocks_win_on_a_planted_partition_and_a_map_on_a_geometric_graph(quick_
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [be.LatentSpace(), be.BlockModel()], ids=["space", "blocks"])
 def test_the_default_answer_is_that_of_a_refit_for_every_pair(model):
-    fit = model.fit(nx.florentine_families_graph(), draws=1000, **QUIET)
-    default, exact = fit.loo(**QUIET), fit.loo(105, refit="all", **QUIET)
+    graph = nx.florentine_families_graph()
+    default = model.fit(graph, **QUIET).loo(**QUIET)
+    exact = model.fit(graph, chains=1, draws=2000, **QUIET).loo(105, refit="all", **QUIET)
+    print(default, exact, sep="\n")
     gaps = default.pointwise["elpd"] - exact.pointwise["elpd"]
     assert abs(gaps.sum()) < 3 * gaps.std() * len(gaps) ** 0.5 < default.se / 2
 
@@ -207,3 +209,9 @@ def test_unrelated_bags_are_matched_no_better_than_by_chance():
     pairs = be.Pairs(*np.random.default_rng(0).poisson(0.5, (2, 40, 60)))
     result = be.CrossDomain().fit(pairs, engine=be.NUTS(warmup=50), draws=20, chains=2, **QUIET).loo(2, **QUIET)
     assert result.elpd - result.se < 40 * np.log(1 / 5) < result.elpd + result.p_loo
+
+
+def test_data_too_small_to_spare_a_fold_say_so():
+    fit = be.LowRankKernel().fit(np.random.default_rng(0).normal(size=(4, 2)), **QUIET)
+    with pytest.raises(be.DataError, match="Without 1 row, the data cannot be refitted"):
+        fit.loo(**QUIET)

@@ -244,7 +244,7 @@ def test_refits_in_other_processes_give_the_same(quick_fit):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
 def test_memory_at_a_thousand_nodes_and_two_thousand_draws():
-    network, _ = be.LatentSpace().simulate(nx.empty_graph(1000), seed=1)
+    network = nx.random_geometric_graph(1000, 0.06, seed=0)
     fit = be.BlockModel(4).fit(network, engine=be.Gibbs(warmup=50), draws=500, **QUIET)
     tracemalloc.start()
     result = fit.loo(2, **QUIET)

@@ -1,0 +1,59 @@
+"""Cross-validation of networks: its time, its memory, and whether the true family wins.
+
+python benchmarks/comparison.py time|memory|families
+"""
+
+import sys
+import time
+import tracemalloc
+import warnings
+
+import networkx as nx
+
+import bayesembed as be
+
+QUIET = {"progress": False, "threads": 1}
+MODELS = {"space": be.LatentSpace(), "blocks": be.BlockModel()}
+
+
+def timed(function, *arguments, **options):
+    began = time.process_time()
+    return function(*arguments, **options, **QUIET), time.process_time() - began
+
+
+def les_miserables():
+    network, results = be.Network(nx.les_miserables_graph(), weight=None), {}
+    for name, model in MODELS.items():
+        fit, fitting = timed(model.fit, network)
+        results[name], seconds = timed(fit.loo)
+        plain, table = fit.loo(refit="never", **QUIET), results[name].pointwise
+        print(f"{results[name]}\nFit {fitting:.1f} s, loo {seconds:.1f} s. Without refits elpd is {plain.elpd:.1f}.")
+        print(f"{(table['pareto_k'] > 0.7).sum()} pairs have k above 0.7.")
+    print(be.compare(results).to_string())
+
+
+def memory():
+    """By refits of approximate draws, and by importance sampling."""
+    network = be.Network(nx.random_geometric_graph(1000, 0.06, seed=0))
+    for model, engine in ((be.LatentSpace(), "auto"), (be.BlockModel(4), be.Gibbs(warmup=50))):
+        fit, fitting = timed(model.fit, network, engine=engine, draws=500)
+        tracemalloc.start()
+        result, seconds = timed(fit.loo, 2)
+        print(f"{result}\nFit {fitting:.0f} s, loo {seconds:.0f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB.")
+        tracemalloc.stop()
+
+
+def families():
+    like = nx.gnm_random_graph(40, 150, seed=0)
+    for truth, source in {"space": be.LatentSpace(), "blocks": be.BlockModel(4)}.items():
+        for seed in range(4):
+            network = source.simulate(like, seed)[0]
+            fits = {name: model.fit(network, chains=2, draws=400, **QUIET) for name, model in MODELS.items()}
+            table = be.compare(fits, folds=4, **QUIET)
+            gap, error = table[["difference", "difference_se"]].iloc[1]
+            print(f"From {truth}, with {network.n_ties} ties: {table.index[0]} wins by {-gap:.1f} (SE {error:.1f}).")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", be.ConvergenceWarning)
+    {"time": les_miserables, "memory": memory, "families": families}[sys.argv[1]]()
