@@ -7,7 +7,7 @@ import importlib
 import warnings
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from bayesembed.version import __version__ as __version__
 
 _HOMES = {
     "BlockModel": "models.networks.blocks.model",

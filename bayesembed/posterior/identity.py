@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import bayesembed
 from bayesembed.posterior.settings import describe_setting, encode_settings
+from bayesembed.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -17,7 +17,7 @@ def identity(model: Any, data: "xr.Dataset", **arguments: Any) -> dict[str, str]
     settings = [encode_settings({name: value}) for name, value in model.settings().items()]
     variables = [part for name, x in data.variables.items() for part in (name, x.to_numpy(), *x.attrs.values())]
     return {
-        "version of bayesembed": bayesembed.__version__,
+        "version of bayesembed": __version__,
         "model": _digest([repr(model), *settings]),
         "data": _digest([*data.attrs.values(), *variables]),
         **{name: describe_setting(value) for name, value in arguments.items()},

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-import bayesembed
 from bayesembed.data import typed_json
 from bayesembed.data.atomic import replacing
 from bayesembed.data.errors import DataError
@@ -22,6 +21,7 @@ from bayesembed.posterior.diagnostics import Diagnostics
 from bayesembed.posterior.labelled import as_dataset, variable_name
 from bayesembed.posterior.problem import Problem
 from bayesembed.posterior.settings import encode_settings
+from bayesembed.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -47,7 +47,7 @@ def write(path: Path, problem: Problem, run: Run, diagnostics: Diagnostics) -> N
 
     aligned, axes = problem.align(run.sites), problem.axes()
     header = {
-        "version": bayesembed.__version__,
+        "version": __version__,
         "model": problem.name,
         "settings": encode_settings(problem.model.settings()) if problem.model else None,
         "written": problem.written,
@@ -138,7 +138,7 @@ def known_to_this_release(path: Path) -> Iterator[None]:
         yield
     except (KeyError, TypeError) as error:
         raise DataError(
-            f"{str(path)!r} holds something that bayesembed {bayesembed.__version__} does not know ({error}). "
+            f"{str(path)!r} holds something that bayesembed {__version__} does not know ({error}). "
             "Upgrade bayesembed to open it."
         ) from error
 
