@@ -44,6 +44,7 @@ class Run:
     stride: int  # one step in so many is kept
     warmed: bool
     ending: Ending
+    sampler: Sampler | None = None  # until the run is judged, so that a check need not compile its density again
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -168,7 +169,7 @@ class _Team:
             chain_of_best, draw_of_best = np.unravel_index(stats["objective"].argmax(), stats["objective"].shape)
             sites, stats = select(Batch(sites, stats), np.ix_([chain_of_best], [draw_of_best]))
         states, streams = [chain.state for chain in self.chains], [chain.stream for chain in self.chains]
-        return Run(self.engine, sites, stats, states, streams, self.steps, self.plan.stride, self.warmed, ending)
+        return Run(self.engine, sites, stats, states, streams, self.steps, self.plan.stride, self.warmed, ending, self.sampler)
 
     def sample(self, kept: int) -> Ending:
         goal = self.sampler.warmup + kept * self.plan.stride

@@ -67,6 +67,10 @@ class SVI(Engine):
     def sampler(self, target: Target) -> Sampler:
         return sharded.Lockstep(self, partial(self._sampler, target)) if self.sharded else self._sampler(target)
 
+    def gradients(self, steps: int) -> int:
+        """How many a restart has taken after so many steps, warm-up included."""
+        return 2 * self.steps + _MOVES_PER_DRAW * (steps - 2 * self.steps) if self.correct else steps
+
     def problems(self, states: Sequence[Arrays], stats: Arrays) -> list[str]:
         if self.sharded:  # every run ends here
             sharded.finish(states)

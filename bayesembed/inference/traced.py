@@ -205,6 +205,11 @@ class TracedDensity:
         draws = [self._constrain(replace(self.call, discrete=discrete), position) for position, discrete in points]
         return {name: np.stack([draw[name] for draw in draws]) for name in self.order if name in draws[0]}
 
+    def position(self, draw: Arrays) -> Vector:
+        """The inverse of `sites`, for one draw."""
+        values = {name: np.asarray(draw[name], float) for name, _ in self.call.shapes}
+        return self._apply(_moved_to, self.origin, values)
+
     def _discrete_start(self, position: Vector, attempt: int, rng: Generator) -> Arrays:
         """From the prior. Data can rule out nearly all its draws, as sightings do of occupancy: then try the ends."""
         if attempt >= _START_TRIES // 2:

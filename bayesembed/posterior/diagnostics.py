@@ -1,16 +1,19 @@
 """Whether a run can be trusted, and what to do if not."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from bayesembed.inference.driver import FEWEST_KEPT, Run
-from bayesembed.inference.engine import Arrays, Uncertainty
+from bayesembed.inference.engine import Arrays, Engine, Generator, Uncertainty
+from bayesembed.inference.svi import SVI
 from bayesembed.numerics.convergence import rhat_and_ess
+from bayesembed.posterior.accuracy import FEWEST_DRAWS, Accuracy, listing, skipped
 
 RHAT, WORST_RHAT, ESS, SHARE = 1.01, 1.05, 400, 0.99
 _STOPPING_MARGIN = 1.3
@@ -44,12 +47,20 @@ class ConvergenceWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """The verdict on a fit. R-hat and ESS are the worst of the monitored ones, and NaN without Markov chains."""
+    """The verdict on a fit. R-hat and ESS are the worst of the monitored ones, and NaN without Markov chains.
+
+    `accuracy` is an approximate fit's check of itself, and None for any other.
+    """
 
     rhat_max: float
     ess_min: float
     problems: list[str]
     uncertainty: Uncertainty
+    accuracy: Accuracy | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.accuracy, dict):  # as `asdict` saves it
+            object.__setattr__(self, "accuracy", Accuracy(**self.accuracy))
 
     @property
     def ok(self) -> bool:
@@ -57,12 +68,17 @@ class Diagnostics:
 
     @property
     def verdict(self) -> str:
+        return self._convergence if self.accuracy is None else f"{self._convergence} {self.accuracy}"
+
+    @property
+    def _convergence(self) -> str:
         if self.uncertainty in _VERDICTS and np.isnan(self.rhat_max):
             return _VERDICTS[self.uncertainty][not self.ok]
         if self.ok and np.isnan(self.rhat_max):  # Markov chains pass only with an R-hat
             return "The posterior is exact, and its draws are independent."
+        is_only_inaccurate = self.accuracy is not None and self.accuracy.verdict == "failed" and len(self.problems) == 1
         figures = f"R-hat is at most {self.rhat_max:.3f} and the effective sample size at least {self.ess_min:,.0f}"
-        state = "Converged" if self.ok else "Not converged"
+        state = "Converged" if self.ok or is_only_inaccurate else "Not converged"
         state += " on an approximation of the posterior" if self.uncertainty == "approximate" else ""
         return f"{state}." if np.isnan(self.rhat_max) else f"{state}: {figures}."
 
@@ -128,9 +144,26 @@ class Monitor:
             parts = [group.values[:, :, group.measures[0] > WORST_RHAT] for group in failing.values()]
             disagreeing = np.concatenate(parts, axis=2)
             is_apart = bool(disagreeing.size) and (_in_modes(disagreeing) or self.is_stuck(run.sites))
-            problems.append(_chain_problem(_listing(list(failing)), disagreeing, is_apart, run))
+            problems.append(_chain_problem(listing(list(failing)), disagreeing, is_apart, run))
         rhat, ess = map(np.concatenate, zip(*(group.measures for group in groups.values()), strict=True))
         return Diagnostics(float(rhat.max()), float(ess.min()), problems, "posterior")
+
+    def audited(
+        self, diagnostics: Diagnostics, run: Run, check: Callable[[Run, Generator, int], Accuracy]
+    ) -> Diagnostics:
+        """With the outcome of an approximate fit's `check`, whose random stream is fixed by the run's but is its own."""
+        if run.ending in _CUT_SHORT or not run.warmed:
+            accuracy = skipped("the run was cut short")
+        elif run.shape[0] * run.shape[1] < FEWEST_DRAWS:
+            accuracy = skipped(f"there are fewer than {FEWEST_DRAWS} draws")
+        else:
+            try:
+                with threadpool_limits(1, "blas"):
+                    accuracy = check(run, np.random.default_rng(run.streams[0]["state"]["state"]), self._threads)
+            except KeyboardInterrupt:
+                accuracy = skipped("the check was interrupted")
+        problems = diagnostics.problems + accuracy.problems(_remedy(run.engine, self._engines))
+        return replace(diagnostics, problems=problems, accuracy=accuracy)
 
     def _watch(self, sites: Arrays) -> dict[str, _Group]:
         if sites is not self._sites:
@@ -139,8 +172,13 @@ class Monitor:
         return self._groups
 
 
-def _listing(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+def _remedy(engine: Engine, engines: Sequence[str]) -> str:
+    """For an approximation that is off."""
+    exact = [f"`engine={name!r}`" for name in ("nuts", "gibbs") if name in engines]
+    if isinstance(engine, SVI):
+        better = f"`engine=be.SVI(steps={4 * engine.steps})`" if engine.correct else "`engine=be.SVI(correct=True)`"
+        exact.insert(len(exact) if engine.correct else 0, better)
+    return f"Fit again with {' or '.join(exact[:2])}." if exact else "Do not rely on its intervals."
 
 
 def _in_modes(disagreeing: NDArray[Any]) -> bool:
@@ -176,6 +214,6 @@ def _restart_problems(groups: dict[str, _Group], engines: Sequence[str]) -> list
         return []
     exact = next((f", or with `engine={name!r}`" for name in ("nuts", "gibbs") if name in engines), "")
     return [
-        f"The restarts disagree on {_listing(failing)}. They may have found different modes, or seen only part of one, "
+        f"The restarts disagree on {listing(failing)}. They may have found different modes, or seen only part of one, "
         f"so intervals may be too narrow. Fit again with more `chains` or more `draws`{exact}."
     ]

@@ -60,9 +60,11 @@ class Fit:
         diagnostics = replace(diagnostics, problems=diagnostics.problems + problem.faults())
         if diagnostics.uncertainty == "posterior" and not problem.has_exact_program:
             diagnostics = replace(diagnostics, uncertainty="approximate")
+        if diagnostics.uncertainty == "approximate":
+            diagnostics = monitor.audited(diagnostics, run, problem.accuracy)
         if not diagnostics.ok:
             warnings.warn(" ".join(diagnostics.problems), ConvergenceWarning, stacklevel=3)
-        return cls(problem, run, diagnostics)
+        return cls(problem, replace(run, sampler=None), diagnostics)
 
     @property
     def model(self) -> Any:

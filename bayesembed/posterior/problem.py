@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 from bayesembed.data.foreign import as_pandas
 from bayesembed.data.tables import with_columns
 from bayesembed.inference.bootstrap import Bootstrap
+from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.engines import ENGINES
+from bayesembed.posterior.accuracy import Accuracy, skipped
+from bayesembed.posterior.audit import audit_program
 from bayesembed.posterior.diagnostics import Monitor
 from bayesembed.posterior.ranking import Scorer
 from bayesembed.posterior.units import Units
@@ -94,6 +97,12 @@ class Problem(ABC):
     def faults(self) -> list[str]:
         """Reasons not to trust the fit that no engine can see, each with its remedy."""
         return []
+
+    def accuracy(self, run: Run, rng: Generator, threads: int) -> Accuracy:
+        """An approximate fit's check of itself. SVI's draws are followed by a short exact run on the program."""
+        if run.engine.name != "svi":
+            return skipped("the model has no exact form to compare with")
+        return audit_program(run, self.target(), self.monitored, rng, threads)
 
     def align(self, sites: Arrays) -> Arrays:
         """Undo the symmetries, so that every site can be summarised."""

@@ -12,9 +12,11 @@ from scipy.special import log_expit
 from bayesembed.data.errors import DataError
 from bayesembed.data.ids import unique_labels
 from bayesembed.data.network import Network
+from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.models.networks.families import Binary, Family, Graded, require_possible
 from bayesembed.models.networks.latent_space import limits, symmetries
+from bayesembed.models.networks.latent_space.accuracy import accuracy
 from bayesembed.models.networks.latent_space.affinity import Affinity
 from bayesembed.models.networks.latent_space.averaging import averaging
 from bayesembed.models.networks.latent_space.compiled.accelerators import FusedDensity, TemperedSweep
@@ -34,6 +36,7 @@ from bayesembed.models.networks.queries import (
 from bayesembed.models.networks.statistics import default_statistics
 from bayesembed.models.networks.units import hidden, pair_log_likelihood, pair_units
 from bayesembed.numerics.arrays import Floats
+from bayesembed.posterior.accuracy import Accuracy
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
 from bayesembed.posterior.units import Units
@@ -79,6 +82,9 @@ class LatentSpaceProblem(Problem):
         if not self.data.n_observed:
             raise DataError("Every pair is missing. In a triangular matrix, fill the empty half with 0.")
         limits.require_room(self.data, self.structure, engine)
+
+    def accuracy(self, run: Run, rng: Generator, threads: int) -> Accuracy:
+        return accuracy(self, run, rng, threads)
 
     def align(self, sites: Arrays) -> Arrays:
         return symmetries.align(sites, self.structure)

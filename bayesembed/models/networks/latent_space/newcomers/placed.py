@@ -281,7 +281,9 @@ def _diagnose(of_fit: Diagnostics, rhat: pd.Series, draws: int) -> PlacedDiagnos
         )
         warnings.warn(problems[-1], ConvergenceWarning, stacklevel=4)
     ess = float(np.minimum(of_fit.ess_min, draws))
-    return PlacedDiagnostics(of_fit.rhat_max, ess, problems, of_fit.uncertainty, rhat.max(skipna=False), of_fit)
+    return PlacedDiagnostics(
+        of_fit.rhat_max, ess, problems, of_fit.uncertainty, rhat.max(skipna=False), of_fit, accuracy=of_fit.accuracy
+    )
 
 
 def _ring(ax: "Axes", points: pd.DataFrame, is_new: NDArray[np.bool_]) -> None:
