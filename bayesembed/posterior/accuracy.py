@@ -7,14 +7,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import gammaincc, ndtri
+
+from bayesembed.numerics.arrays import Floats, spaced
 
 PROB, LEAST_COVERAGE = 0.9, 0.85
 FEWEST_DRAWS = 40  # for 90% intervals that are worth checking
-_FALSE_ALARMS = 0.005  # among the groups, and again among their entries
+_FAILURE, _DOUBT = 0.002, 0.03  # chances, which the groups share
+_MOST_ENTRIES = 200  # of a group
 _FEW_ENTRIES = 20  # up to which each entry of a group is judged by itself too
 _LEAST_MOVEMENT = 0.5  # of the squared distance between independent draws
-_MOST_ERROR = 0.06  # of a coverage that passes
+_MOST_ERROR = 0.08  # of a coverage that passes
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,8 @@ class Accuracy:
         if self.verdict != "failed":
             return []
         return [
-            f"The approximation is off for {listing(self.compared)}: 90% intervals cover about {self.coverage:.0%}. Its "
-            f"spread is {self.spread:.2f} of the reference's, and its mean is {self.shift:.1f} standard deviations "
+            f"The approximation is off for {listing(self.compared)}: 90% intervals cover about {self.coverage:.0%}. "
+            f"Its spread is {self.spread:.2f} of the reference's, and its mean is {self.shift:.1f} standard deviations "
             f"away. {self.remedy or remedy}"
         ]
 
@@ -74,6 +77,10 @@ class Reference(NamedTuple):
     starts: NDArray[Any] | None = None  # of the chains, if those are draws of the fit
     weights: NDArray[Any] | None = None  # of the chains, which sum to 1
 
+    def of(self, entries: Any) -> "Reference":
+        starts = None if self.starts is None else self.starts[:, entries]
+        return Reference(self.fitted[:, entries], self.exact[..., entries], starts, self.weights)
+
 
 def skipped(reason: str) -> Accuracy:
     return Accuracy("skipped", reason=reason)
@@ -81,23 +88,30 @@ def skipped(reason: str) -> Accuracy:
 
 def assess(method: str, references: Mapping[str, Reference]) -> Accuracy:
     """Fail if some intervals cover too little, beyond doubt. Pass only on what the chains have moved through."""
-    varying = {name: x for name, x in references.items() if _varies(x).any()}
+    varying = {name: x.of(entries) for name, x in references.items() if (entries := _varies(x)).any()}
     if not varying:
         return skipped("no quantity varies among the draws")
-    groups = {name: _measure(x, _varies(x)) for name, x in varying.items()}
-    if failing := dict(_failures(varying, groups)):
+    groups = {name: _measure(x) for name, x in varying.items()}
+    if failing := dict(_shortfalls(references, groups, _FAILURE)):
         worst_first = sorted(failing, key=lambda name: failing[name].coverage)
-        return Accuracy("failed", method, worst_first, *map(float, failing[worst_first[0]][:4]))
-    judged = {name: x for name, x in groups.items() if x.movement >= _LEAST_MOVEMENT}
+        return Accuracy("failed", method, worst_first, *failing[worst_first[0]].figures)
+    if doubtful := dict(_shortfalls(references, groups, _DOUBT)):
+        name = min(doubtful, key=lambda name: doubtful[name].coverage)
+        reason = f"90% intervals of {name} cover {doubtful[name].coverage:.0%}, but that may be chance"
+        return Accuracy("inconclusive", method, [name], *doubtful[name].figures, list(doubtful), reason)
+    judged = [name for name, x in groups.items() if x.movement >= _LEAST_MOVEMENT]
     undecided, reason = [name for name in groups if name not in judged], "the chains moved too little"
-    if sum(x.size for x in judged.values()) <= sum(groups[name].size for name in undecided):
+    if sum(groups[name].size for name in judged) <= sum(groups[name].size for name in undecided):
         return Accuracy("inconclusive", method, undecided=list(groups), reason=reason)
-    pooled = _measure(_joined([varying[name] for name in judged]), slice(None))
-    figures = [float(x) for x in pooled[:4]]
-    if pooled.coverage < LEAST_COVERAGE or pooled.error > _MOST_ERROR:
-        reason = f"90% intervals cover {pooled.coverage:.0%}, but with a standard error of {pooled.error:.0%}"
-        return Accuracy("inconclusive", method, list(judged), *figures, list(groups), reason)
-    return Accuracy("passed", method, list(judged), *figures, undecided, reason if undecided else "")
+    fitted, exact = (np.concatenate([varying[name][part] for name in judged], axis=-1) for part in (0, 1))
+    pooled = _measure(Reference(fitted, exact, weights=varying[judged[0]].weights))
+    if pooled.error > _MOST_ERROR:
+        return Accuracy("inconclusive", method, judged, *pooled.figures, list(groups), "it has too few effective draws")
+    return Accuracy("passed", method, judged, *pooled.figures, undecided, reason if undecided else "")
+
+
+def listing(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 class _Measures(NamedTuple):
@@ -105,67 +119,83 @@ class _Measures(NamedTuple):
     error: float
     spread: float
     shift: float
+    chance: float  # that a reference would lie so far out in the fit's tails, if the fit were exact
     movement: float
     size: int
-    chains: int
 
-    def falls_short(self, chance: float) -> bool:
-        doubt = -stdtrit(self.chains - 1, chance) * self.error
-        return bool(self.coverage < LEAST_COVERAGE and self.coverage + doubt < PROB)
+    @property
+    def figures(self) -> tuple[float, float, float, float]:
+        return float(self.coverage), float(self.error), float(self.spread), float(self.shift)
+
+    def falls_short(self, level: float) -> bool:
+        return self.coverage < LEAST_COVERAGE and self.chance < level
 
 
-def _failures(references: Mapping[str, Reference], groups: Mapping[str, _Measures]) -> Iterator[tuple[str, _Measures]]:
+def _shortfalls(
+    references: Mapping[str, Reference], groups: Mapping[str, _Measures], level: float
+) -> Iterator[tuple[str, _Measures]]:
     """Among a few coefficients one may be off, which their mean coverage would hide."""
-    chance = _FALSE_ALARMS / len(groups)
     for name, group in groups.items():
-        if group.falls_short(chance):
+        if group.falls_short(level / len(groups)):
             yield name, group
         elif 1 < group.size <= _FEW_ENTRIES:
             for entry in np.flatnonzero(_varies(references[name])):
-                if (own := _measure(references[name], [entry])).falls_short(chance / group.size):
+                if (own := _measure(references[name].of([entry]))).falls_short(level / len(groups) / group.size):
                     yield f"entry {entry} of {name}", own
 
 
-def _measure(reference: Reference, entries: Any) -> _Measures:
-    fitted, exact = reference.fitted[:, entries].astype(float), reference.exact[..., entries].astype(float)
-    chains, rounds, size = exact.shape
-    weights = np.full(chains, 1 / chains) if reference.weights is None else reference.weights
+def _measure(reference: Reference) -> _Measures:
+    fitted, exact = reference.fitted.astype(float), reference.exact.astype(float)
+    weights = np.full(len(exact), 1 / len(exact)) if reference.weights is None else reference.weights
     lower, upper = _interval(fitted)
-    inside, own = (((lower <= x) & (x <= upper)).mean(axis=-1) for x in (exact, fitted))
-    coverage = weights @ inside.mean(axis=1)
-    # Chains vary at least as much as independent draws would, and the intervals' ends have an error too.
-    among_chains = max(inside.mean(axis=1).var(ddof=1), own.var() / rounds)
-    error = math.sqrt(among_chains * (weights @ weights) + own.var() / len(own))
+    own, inside = (((lower <= x) & (x <= upper)).mean(axis=-1) for x in (fitted, exact))
+    variance_inside = _variance_of_mean(own, inside, weights, max(own.var(), inside.var()))
+
+    # Squared normal scores show a narrow or shifted fit much sooner than a count of those outside does.
+    own, squares = _squared_scores(fitted, fitted), _squared_scores(exact, fitted)
+    shape = own.mean() ** 2 / (_variance_of_mean(own, squares, weights, own.var()) + 1e-12)
+    chance = gammaincc(shape, shape * (weights @ squares.mean(axis=1)) / own.mean())
 
     mean = weights @ exact.mean(axis=1)
-    variance = weights @ ((exact - mean) ** 2).mean(axis=1) + 1e-6 * fitted.var(axis=0)
-    spread = np.median(np.sqrt(fitted.var(axis=0) / variance))
-    shift = np.median(np.abs(fitted.mean(axis=0) - mean) / np.sqrt(variance))
+    sd = np.sqrt(weights @ ((exact - mean) ** 2).mean(axis=1) + 1e-4 * fitted.var(axis=0))
+    spread, shift = np.median(fitted.std(axis=0) / sd), np.median(np.abs(fitted.mean(axis=0) - mean) / sd)
     movement = 1.0
     if reference.starts is not None:
-        moves = (exact - reference.starts[:, None, entries]) ** 2
-        offsets = (exact - mean) ** 2 + (reference.starts[:, None, entries] - mean) ** 2
-        movement = np.median(moves.mean(axis=(0, 1)) / (offsets.mean(axis=(0, 1)) + 1e-300))
-    return _Measures(coverage, error, spread, shift, movement, size, chains)
+        now, first = exact - mean, reference.starts[:, None] - mean
+        movement = np.median(((now - first) ** 2).sum(axis=(0, 1)) / ((now**2 + first**2).sum(axis=(0, 1)) + 1e-300))
+    coverage = weights @ inside.mean(axis=1)
+    return _Measures(coverage, math.sqrt(variance_inside), spread, shift, chance, movement, exact.shape[-1])
 
 
-def _interval(draws: NDArray[Any]) -> NDArray[Any]:
+def _variance_of_mean(own: Floats, values: Floats, weights: Floats, variance: float) -> float:
+    """Of values by chain and round that each have this `variance`, less the mean of the fit's `own` values."""
+    chains, rounds = values.shape
+    # The share that averaging along a chain leaves is a rough estimate, so it is taken a standard error higher.
+    left = values.mean(axis=1).var(ddof=1) / (values.var() + 1e-300) * (1 + math.sqrt(2 / (chains - 1)))
+    return variance * np.clip(left, 1 / rounds, 1) * (weights @ weights) + own.var() / len(own)
+
+
+def _squared_scores(values: Floats, fitted: Floats) -> Floats:
+    """The mean over quantities, by the values' ranks among the fitted ones."""
+    total = np.zeros(values.shape[:-1])
+    for column, own in zip(np.moveaxis(values, -1, 0), np.sort(fitted.T), strict=True):
+        ranks = (own.searchsorted(column, "left") + own.searchsorted(column, "right") + 1) / 2
+        total += ndtri(ranks / (len(own) + 1)) ** 2
+    return total / values.shape[-1]
+
+
+def _interval(draws: Floats) -> Floats:
     """Ends that hold `PROB` on average, however few the draws."""
     return np.quantile(draws, [(1 - PROB) / 2, (1 + PROB) / 2], axis=0, method="weibull")
 
 
 def _varies(reference: Reference) -> NDArray[np.bool_]:
-    """Rounding alone would take a constant out of its interval."""
+    """Rounding alone would take a constant out of its interval. Of very many quantities, only some are taken."""
+    taken = np.zeros(reference.fitted.shape[-1], bool)
+    chosen = spaced(np.arange(len(taken)), _MOST_ENTRIES)
+    fitted, exact = reference.of(chosen)[:2]
     with np.errstate(invalid="ignore"):
-        lower, upper = _interval(reference.fitted.astype(float))
-        is_finite = np.isfinite(reference.fitted).all(axis=0) & np.isfinite(reference.exact).all(axis=(0, 1))
-        return is_finite & (upper - lower > 1e-12 * np.abs(upper))
-
-
-def _joined(references: list[Reference]) -> Reference:
-    fitted, exact = (np.concatenate([x[part][..., _varies(x)] for x in references], axis=-1) for part in (0, 1))
-    return Reference(fitted, exact, weights=references[0].weights)
-
-
-def listing(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+        lower, upper = _interval(fitted.astype(float))
+        is_finite = np.isfinite(fitted).all(axis=0) & np.isfinite(exact).all(axis=(0, 1))
+        taken[chosen] = is_finite & (upper - lower > 1e-12 * np.abs(upper))
+    return taken

@@ -151,7 +151,7 @@ class Monitor:
     def audited(
         self, diagnostics: Diagnostics, run: Run, check: Callable[[Run, Generator, int], Accuracy]
     ) -> Diagnostics:
-        """With the outcome of an approximate fit's `check`, whose random stream is fixed by the run's but is its own."""
+        """With the outcome of an approximate fit's `check`, on a random stream that follows from the run's."""
         if run.ending in _CUT_SHORT or not run.warmed:
             accuracy = skipped("the run was cut short")
         elif run.shape[0] * run.shape[1] < FEWEST_DRAWS:
