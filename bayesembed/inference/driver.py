@@ -169,7 +169,9 @@ class _Team:
             chain_of_best, draw_of_best = np.unravel_index(stats["objective"].argmax(), stats["objective"].shape)
             sites, stats = select(Batch(sites, stats), np.ix_([chain_of_best], [draw_of_best]))
         states, streams = [chain.state for chain in self.chains], [chain.stream for chain in self.chains]
-        return Run(self.engine, sites, stats, states, streams, self.steps, self.plan.stride, self.warmed, ending, self.sampler)
+        return Run(
+            self.engine, sites, stats, states, streams, self.steps, self.plan.stride, self.warmed, ending, self.sampler
+        )
 
     def sample(self, kept: int) -> Ending:
         goal = self.sampler.warmup + kept * self.plan.stride

@@ -14,7 +14,7 @@ Slopes = Callable[[Vector], tuple[Vector, Vector]]  # from a stack of positions 
 
 FEWEST_LEAPS = 24
 _TRIALS, _TRIAL_LEAPS = 3, 2  # short trajectories that find the step size
-_FEWEST_ROUNDS, _MOST_ROUNDS, _USUAL_LEAPS = 6, 18, 10
+_FEWEST_ROUNDS, _MOST_ROUNDS, _USUAL_LEAPS = 3, 18, 14
 _ACCEPTANCE, _DIVERGENCE = 0.7, 1000
 
 

@@ -13,11 +13,11 @@ from bayesembed.numerics.arrays import Floats, spaced
 
 PROB, LEAST_COVERAGE = 0.9, 0.85
 FEWEST_DRAWS = 40  # for 90% intervals that are worth checking
-_FAILURE, _DOUBT = 0.002, 0.03  # chances, which the groups share
+_FAILURE, _DOUBT = 0.005, 0.04  # chances, which the groups share
 _MOST_ENTRIES = 200  # of a group
 _FEW_ENTRIES = 20  # up to which each entry of a group is judged by itself too
 _LEAST_MOVEMENT = 0.5  # of the squared distance between independent draws
-_MOST_ERROR = 0.08  # of a coverage that passes
+_MOST_ERROR, _MOST_SPREAD = 0.08, 1.5  # of a check that passes
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,10 @@ def skipped(reason: str) -> Accuracy:
     return Accuracy("skipped", reason=reason)
 
 
+def worst(outcomes: list[Accuracy]) -> Accuracy:
+    return min(outcomes, key=lambda outcome: ("failed", "inconclusive", "skipped", "passed").index(outcome.verdict))
+
+
 def assess(method: str, references: Mapping[str, Reference]) -> Accuracy:
     """Fail if some intervals cover too little, beyond doubt. Pass only on what the chains have moved through."""
     varying = {name: x.of(entries) for name, x in references.items() if (entries := _varies(x)).any()}
@@ -105,8 +109,10 @@ def assess(method: str, references: Mapping[str, Reference]) -> Accuracy:
         return Accuracy("inconclusive", method, undecided=list(groups), reason=reason)
     fitted, exact = (np.concatenate([varying[name][part] for name in judged], axis=-1) for part in (0, 1))
     pooled = _measure(Reference(fitted, exact, weights=varying[judged[0]].weights))
-    if pooled.error > _MOST_ERROR:
-        return Accuracy("inconclusive", method, judged, *pooled.figures, list(groups), "it has too few effective draws")
+    if pooled.error > _MOST_ERROR or pooled.spread > _MOST_SPREAD:
+        wider = f"the fit is {pooled.spread:.1f} times as wide, so either it is too wide or the reference misses modes"
+        reason = wider if pooled.spread > _MOST_SPREAD else "the reference has too few effective draws"
+        return Accuracy("inconclusive", method, judged, *pooled.figures, list(groups), reason)
     return Accuracy("passed", method, judged, *pooled.figures, undecided, reason if undecided else "")
 
 

@@ -18,7 +18,7 @@ from bayesembed.posterior.accuracy import Accuracy, Reference, assess, skipped
 Monitored = Callable[[Arrays], Arrays]
 
 MOST_DRAWS = 1000  # that make the fit's intervals
-_SHARE, _MOST_GRADIENTS = 0.16, 10_000  # of the fit's gradients
+_SHARE, _MOST_GRADIENTS = 0.18, 10_000  # of the fit's gradients
 _CHAINS = 16
 _THREADS_FROM = 500  # unknowns. Below that, a gradient takes no longer than handing it to a thread
 

@@ -14,6 +14,7 @@ from bayesembed.inference.bootstrap import Bootstrap
 from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.engines import ENGINES
+from bayesembed.inference.svi import SVI
 from bayesembed.posterior.accuracy import Accuracy, skipped
 from bayesembed.posterior.audit import audit_program
 from bayesembed.posterior.diagnostics import Monitor
@@ -100,8 +101,8 @@ class Problem(ABC):
 
     def accuracy(self, run: Run, rng: Generator, threads: int) -> Accuracy:
         """An approximate fit's check of itself. SVI's draws are followed by a short exact run on the program."""
-        if run.engine.name != "svi":
-            return skipped("the model has no exact form to compare with")
+        if not isinstance(run.engine, SVI):
+            return skipped("there is no exact form to compare with")
         return audit_program(run, self.target(), self.monitored, rng, threads)
 
     def align(self, sites: Arrays) -> Arrays:

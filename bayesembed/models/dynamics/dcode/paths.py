@@ -46,7 +46,7 @@ class PathSampler:
             if self._batches.get(id(state), [None])[0] != number:
                 self._batches[id(state)] = (
                     number,
-                    self._new_batch(state, np.random.default_rng([*state["seed"], number])),
+                    self._name(*self.paths(state, np.random.default_rng([*state["seed"], number]))),
                 )
             picks.append({site: x[place] for site, x in self._batches[id(state)][1].items()})
         return Batch({site: np.stack([pick[site] for pick in picks]) for site in picks[0]}, {})
@@ -63,7 +63,8 @@ class PathSampler:
         means = {part: (x.level[..., None], x.mean[..., None]) for part, x in smoothers.items()}
         return objective, self._name(means, logs) | {"is_estimate": np.ones(1)}, bool(state["settled"])
 
-    def _new_batch(self, state: Arrays, rng: Generator) -> Arrays:
+    def paths(self, state: Arrays, rng: Generator) -> tuple[Paths, Logs]:
+        """A batch of draws, and the scalars that they share."""
         if "scalar root" not in state:
             state["scalar root"] = np.linalg.cholesky(self._scalar_covariance(state))
         drawn = state["scalars"] + state["scalar root"] @ rng.standard_normal(len(state["scalars"]))
@@ -73,7 +74,7 @@ class PathSampler:
         for part, smoother in smoothers.items():
             level, x = joint.get(part) or smoother.noise(self.batch, rng)
             paths[part] = smoother.level[..., None] + level, smoother.mean[..., None] + x
-        return self._name(paths, logs)
+        return paths, logs
 
     def _joint_noise(self, state: Arrays, logs: Logs, rng: Generator) -> Paths:
         """With all entities and features as one walker, which has a dense covariance."""

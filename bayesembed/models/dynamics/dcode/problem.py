@@ -11,13 +11,16 @@ from scipy import sparse
 from bayesembed.data.cooccurrence import Cooccurrence
 from bayesembed.data.errors import DataError
 from bayesembed.data.ids import unique_labels
+from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.kalman import Kalman
+from bayesembed.models.dynamics.dcode.accuracy import accuracy
 from bayesembed.models.dynamics.dcode.filter import Iteration
 from bayesembed.models.dynamics.dcode.paths import USUAL_ITERATIONS, PathSampler
 from bayesembed.models.dynamics.dcode.predictions import Predictions
 from bayesembed.models.dynamics.dcode.program import FEATURE_SCALE, program
 from bayesembed.numerics.alignment import find_turns
+from bayesembed.posterior.accuracy import Accuracy
 from bayesembed.posterior.problem import flatten
 from bayesembed.posterior.ranking import Scorer
 from bayesembed.posterior.units import Units, fingerprints
@@ -118,6 +121,10 @@ class DCODEProblem(Predictions):
         marks = np.zeros(self.design.shape[:2], bool)
         marks[*units.places.T] = True
         return marks[*data.cells[:, :2].T]
+
+    def accuracy(self, run: Run, rng: Generator, threads: int) -> Accuracy:
+        is_smoother = isinstance(run.sampler, PathSampler)
+        return accuracy(self, run, rng) if is_smoother else super().accuracy(run, rng, threads)
 
     def align(self, sites: Arrays) -> Arrays:
         draws = flatten(sites)

@@ -5,18 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from bayesembed.inference.engine import Generator
 from bayesembed.models.dynamics.e2c.dynamics import CALIBRATED_STEPS, Noise
 from bayesembed.models.dynamics.e2c.episodes import Episodes, Runs
 from bayesembed.models.dynamics.e2c.learned import Learned
 from bayesembed.numerics.arrays import Floats, Singles, spaced
+from bayesembed.posterior.accuracy import Accuracy, Reference, assess, skipped
 
 _PROB = 0.9
 _MOST_STARTS = 600
 _FEWEST_RUNS = 15  # that must last as far as a step, for that step to count
 _DRAWS = 48
 _ROUNDS = 5
+_STRETCHES = 8
 _LEAST_SHARE = 0.01  # of a step's variance that each kind of noise keeps
 
 
@@ -52,6 +55,20 @@ def calibrated(learned: Learned, codes: Singles, episodes: Episodes, rng: Genera
     # The runs are a sample, and a band is better too wide than too narrow, so the aim is one standard error higher.
     aim = min(_PROB + np.sqrt(_PROB * (1 - _PROB) * steps / len(episodes.every.first)), 0.99)
     return with_noise(*solve_noise(predict, codes[images[:, 1:]], lasts, np.arange(len(images)) < len(rows), aim))
+
+
+def held_out_accuracy(learned: Learned, codes: Singles, episodes: Episodes, rng: Generator) -> Accuracy:
+    """How often the bands hold the held-out runs. Runs overlap, so only long stretches of them count as independent."""
+    rows, steps = choose_starts(episodes.held_out, CALIBRATED_STEPS)
+    if len(rows) < _STRETCHES:
+        return skipped("too few transitions were held out")
+    images, actions, _ = episodes.held_out.windows(rows[: len(rows) - len(rows) % _STRETCHES], steps)
+    draws = learned.predicted_codes(learned.last_layer.draw(_DRAWS, rng), codes[images[:, 0]], actions, rng)
+    below = (draws < codes[images[:, None, 1:]]).sum(axis=1)
+    scores = ndtri((below + rng.random(below.shape)) / (_DRAWS + 1))  # standard normal if the bands are right
+    reference = Reference(ndtri(np.linspace(0, 1, 10_001)[1:-1, None]), scores.reshape(_STRETCHES, -1, 1))
+    accuracy = assess("the held-out runs that set its bands", {"predicted codes": reference})
+    return replace(accuracy, remedy="Give more transitions, or fit again with more `steps` or a larger `dim`.")
 
 
 def solve_noise(

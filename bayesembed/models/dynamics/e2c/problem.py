@@ -12,15 +12,18 @@ from scipy.special import expit
 from bayesembed.data import typed_json
 from bayesembed.data.errors import DataError
 from bayesembed.data.transitions import Transitions
+from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.exact import Exact
 from bayesembed.models.dynamics.e2c.blueprint import Blueprint
+from bayesembed.models.dynamics.e2c.calibration import held_out_accuracy
 from bayesembed.models.dynamics.e2c.dynamics import Dynamics, LastLayer, Limits, Noise, last_layer_program
 from bayesembed.models.dynamics.e2c.episodes import Episodes
 from bayesembed.models.dynamics.e2c.learned import Camera, Learned
 from bayesembed.models.dynamics.e2c.lens import Lens
 from bayesembed.models.dynamics.e2c.reading import Reader
 from bayesembed.numerics.arrays import Singles, blocks
+from bayesembed.posterior.accuracy import Accuracy
 from bayesembed.posterior.problem import Problem
 
 if TYPE_CHECKING:
@@ -67,6 +70,10 @@ class E2CProblem(Problem):
 
     def faults(self) -> list[str]:
         return self.training_faults
+
+    def accuracy(self, run: Run, rng: Generator, threads: int) -> Accuracy:
+        with jax.enable_x64(False):
+            return held_out_accuracy(self.learned, self.codes, self.episodes, rng)
 
     def axes(self) -> tuple[dict[str, list[str]], dict[str, Any]]:
         return {"last_layer": ["component", "wave"]}, {}

@@ -44,7 +44,7 @@ class Conditional:
     @cached_property
     def filtered(self) -> Filtered:
         """The filter in which no step has seen later data."""
-        return self._filter(self._near_zero if self.equations.is_linear else self._along_filter(self._zeros))
+        return self._filter(self.near_zero if self.equations.is_linear else self._along_filter(self._zeros))
 
     def smoothed(self, restart: int | None = None) -> Smoothed:
         """Gauss-Newton steps towards the likeliest path: from the filter's, or from a random one."""
@@ -72,12 +72,17 @@ class Conditional:
             usable, path = path, path + share * move * unit
         return Smoothed(best, bool(largest < _SETTLED))
 
+    def extended_log_likelihood(self) -> float:
+        """That of the plain extended filter, which the program uses."""
+        inputs = self.inputs | {"shock": self._zeros}
+        return self.equations.compiled_filter(self.values, self.series.values, inputs, 1).log_densities.sum()
+
     def run(self, starts: Floats, first: int, rng: Generator) -> tuple[Floats, Floats, Floats]:
         """Simulate from states at the step `first`.
 
         Return the states and their observations' means by run and step, and the observation noise's roots by step.
         """
-        system, n, shocks = self._near_zero, self.equations.states, self._shocks(len(starts), first, rng)
+        system, n, shocks = self.near_zero, self.equations.states, self._shocks(len(starts), first, rng)
         if self.equations.is_linear and len(starts) == 1 and not first:
             # With the shocks as known drifts and nothing observed, the filter's means are the run. Nothing compiles.
             still = {"initial_root": np.zeros((n, n)), "transition_root": np.zeros((1, n, n))}
@@ -89,12 +94,12 @@ class Conditional:
             states, means = self.equations.unroll(self.values, inputs, starts, shocks)
         if len(lost := np.flatnonzero(~np.isfinite(means).all(axis=(0, 2)))):
             raise self._breakdown(first + lost[0], "A simulated state has exploded, or left a function's domain.")
-        return states, means, self._from(first, system.observation_root)
+        return states, means, self.by_step(first, system.observation_root)
 
     def simulate(self, rng: Generator, start: Floats | None = None) -> tuple[TimeSeries, Floats]:
         """New data with the gaps of the old, and the states behind them."""
         if start is None:
-            system = self._near_zero
+            system = self.near_zero
             start = system.initial_mean + system.initial_root @ rng.standard_normal(self.equations.states)
         (states,), (means,), roots = self.run(start[None], 0, rng)
         values = means + (roots @ rng.standard_normal((*means.shape, 1)))[..., 0]
@@ -108,14 +113,14 @@ class Conditional:
         return shaken.paths(rng.standard_normal((1, len(self.series) + 1, self.equations.states)))[0]
 
     def _shocks(self, runs: int, first: int, rng: Generator) -> Floats:
-        roots = self._from(first, self._near_zero.transition_root)
+        roots = self.by_step(first, self.near_zero.transition_root)
         return (roots @ rng.standard_normal((runs, *roots.shape[:2], 1)))[..., 0]
 
-    def _from(self, first: int, stack: Floats) -> Floats:
+    def by_step(self, first: int, stack: Floats) -> Floats:
         return np.broadcast_to(stack, (len(self.series), *stack.shape[1:]))[first:]
 
     @cached_property
-    def _near_zero(self) -> System:
+    def near_zero(self) -> System:
         """All of a linear model, and the start and the noises of any other."""
         return self._system(self._zeros, self._zeros)
 

@@ -17,6 +17,7 @@ from bayesembed.inference.traced import fingerprint
 from bayesembed.models.dynamics.state_space.parts import Entries, Function, Values
 from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.extended_filter import Pass, extended_filter
+from bayesembed.numerics.particle_filter import Particles, Steps, particle_filter
 
 EQUATIONS = ("transition", "observation")
 Part = Entries | Function
@@ -121,6 +122,11 @@ class Equations:
         return extended_filter(self.initial(values), observe, move, observed, inputs, iterations)
 
     compiled_filter = _compiled(filter)
+
+    @_compiled
+    def particles(self, values: Values, mean: Floats, steps: Steps) -> Particles:
+        move, observe = (partial(self.linearised, name, values) for name in EQUATIONS)
+        return particle_filter(mean, observe, move, steps)
 
     @_compiled
     def unroll(self, values: Values, inputs: Values, starts: Floats, shocks: Floats) -> tuple[Any, Any]:

@@ -23,17 +23,20 @@ from bayesembed.data.errors import DataError
 from bayesembed.data.ids import unique_labels
 from bayesembed.data.time_series import TimeSeries
 from bayesembed.data.wording import counted, listed
+from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Batch, Engine, Generator, Target
 from bayesembed.inference.kalman import Kalman
 from bayesembed.inference.nuts import NUTS
 from bayesembed.inference.traced import TracedDensity
 from bayesembed.models.base import draw_scalars
+from bayesembed.models.dynamics.state_space import accuracy
 from bayesembed.models.dynamics.state_space.conditional import USUAL_ITERATIONS, Conditional, Smoothed, inputs_of
 from bayesembed.models.dynamics.state_space.deletion import deleted_log_densities, unseen_log_densities
 from bayesembed.models.dynamics.state_space.equations import Equations, program
 from bayesembed.models.dynamics.state_space.statistics import STATISTICS
 from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.filtering import bytes_needed
+from bayesembed.posterior.accuracy import Accuracy, worst
 from bayesembed.posterior.problem import Problem, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
 from bayesembed.posterior.units import Units, fingerprints
@@ -101,6 +104,13 @@ class StateSpaceProblem(Problem):
 
     def to_dataset(self) -> Any:
         return self.data.to_dataset().assign(probe=("probe_axis", self.equations.probe))
+
+    def accuracy(self, run: Run, rng: Generator, threads: int) -> Accuracy:
+        """SVI on the extended filter's likelihood approximates twice, and must pass both checks."""
+        if not self.equations.priors:
+            return accuracy.of_states(self, flatten(run.sites), rng)
+        outcomes = [] if self.equations.is_linear else [accuracy.of_parameters(self, flatten(run.sites), rng)]
+        return worst(outcomes if run.engine.exact else [*outcomes, super().accuracy(run, rng, threads)])
 
     def align(self, sites: Arrays) -> Arrays:
         chains, draws = next(iter(sites.values())).shape[:2]

@@ -15,6 +15,8 @@ from bayesembed.data.network import Network
 from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.models.networks.families import Binary, Family, Graded, require_possible
+
+from bayesembed.inference.svi import SVI
 from bayesembed.models.networks.latent_space import limits, symmetries
 from bayesembed.models.networks.latent_space.accuracy import accuracy
 from bayesembed.models.networks.latent_space.affinity import Affinity
@@ -84,7 +86,7 @@ class LatentSpaceProblem(Problem):
         limits.require_room(self.data, self.structure, engine)
 
     def accuracy(self, run: Run, rng: Generator, threads: int) -> Accuracy:
-        return accuracy(self, run, rng, threads)
+        return accuracy(self, run, rng, threads) if isinstance(run.engine, SVI) else super().accuracy(run, rng, threads)
 
     def align(self, sites: Arrays) -> Arrays:
         return symmetries.align(sites, self.structure)
