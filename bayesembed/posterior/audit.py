@@ -20,13 +20,14 @@ Monitored = Callable[[Arrays], Arrays]
 MOST_DRAWS = 1000  # that make the fit's intervals
 _SHARE, _MOST_GRADIENTS = 0.18, 10_000  # of the fit's gradients
 _CHAINS = 16
+TOO_DEAR = "an exact run that could tell would add too much to the cost of this fit"
 _THREADS_FROM = 500  # unknowns. Below that, a gradient takes no longer than handing it to a thread
 
 
 def audit_program(run: Run, target: Target, monitored: Monitored, rng: Generator, threads: int) -> Accuracy:
     """Follow the draws on the target's program, with all its data."""
     if _leaps(run, 1) < FEWEST_LEAPS:
-        return _TOO_SHORT
+        return skipped(TOO_DEAR)
     density = getattr(run.sampler, "density", None)
     if not isinstance(density, TracedDensity):
         density = TracedDensity(target)
@@ -43,7 +44,7 @@ def audit(
 ) -> Accuracy:
     """`cost` is the number of the fit's steps that one gradient of the `exact` density is worth."""
     if (leaps := _leaps(run, cost)) < FEWEST_LEAPS:
-        return _TOO_SHORT
+        return skipped(TOO_DEAR)
     density, (restarts, draws) = exact(), run.shape
     picks = np.linspace(0, draws - 1, _chains(run) // restarts, dtype=int)
     chosen = (
@@ -93,6 +94,3 @@ def _leaps(run: Run, cost: float) -> int:
     assert isinstance(run.engine, SVI)
     gradients = min(_SHARE * run.shape[0] * run.engine.gradients(run.steps), _MOST_GRADIENTS)
     return int(gradients / cost / _chains(run))
-
-
-_TOO_SHORT = skipped("an exact run that could tell would add too much to the cost of this fit")

@@ -19,8 +19,9 @@ from bayesembed.posterior.problem import flatten
 if TYPE_CHECKING:
     from bayesembed.models.dynamics.dcode.problem import DCODEProblem
 
-_DRAWS, _LEAPS, _WINDOW = 12, 25, 12
-_SHARE, _FEWEST_ENTITIES, _MOST_ENTITIES = 0.05, 4, 24  # of all rows of counts
+_DRAWS, _LEAPS, _WINDOW = 12, 28, 12
+_OF_COUNTS = ("overdispersion", "habit")
+_SHARE, _FEWEST_ENTITIES, _MOST_ENTITIES = 0.1, 8, 24  # of all rows of counts
 
 
 class Window:
@@ -35,8 +36,7 @@ class Window:
         self.totals = observed.totals[step, entity]
 
     def log_likelihood(self, places: Floats, features: Floats, logs: Logs) -> tuple[Floats, Floats]:
-        """By entity, up to a constant, and its gradient. Both arrays are by step, and a feature's row ends with its
-        popularity."""
+        """By entity and up to a constant, with its gradient. A feature's row ends with its popularity."""
         where = features[..., :-1]
         shares = softmax(2 * places @ where.mT + features[:, None, :, -1], axis=2)
         kept, recalled = habits(np.exp(logs.get("habit", -np.inf) - self.design.typical_activity), *self.earlier)
@@ -117,6 +117,8 @@ def _fresh_draws(run: Run, window: Window, rng: Generator) -> list[_Conditional]
     for number in range(min(max(len(run.states), 4), _DRAWS)):
         state = run.states[number % len(run.states)]
         paths, logs = run.sampler.paths(state, rng)
+        # The paths are drawn as if these two were at their estimates, and would not suit other values.
+        logs = {**logs} | {site: x for site, x in run.sampler.iteration.logs(state).items() if site in _OF_COUNTS}
         arrays = [*paths["entity"], paths["feature"][1]]
         for place in range(max(_DRAWS // max(len(run.states), 4), 1)):
             draws.append(_Conditional(window, *(x[..., place] for x in arrays), logs, state["entity precision"]))

@@ -17,7 +17,7 @@ from bayesembed.models.networks.latent_space.structure import is_positive
 from bayesembed.models.networks.queries import with_zeros_as_ties
 from bayesembed.numerics.arrays import spaced
 from bayesembed.posterior.accuracy import Accuracy, Reference, assess, skipped
-from bayesembed.posterior.audit import audit
+from bayesembed.posterior.audit import TOO_DEAR, audit
 from bayesembed.posterior.problem import flatten
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _of_some_nodes(problem: "LatentSpaceProblem", run: Run, rng: Generator) -> A
     """Move both ends of some ties, given all other nodes, and compare the scores among the nodes that moved."""
     count = min(run.shape[0] * run.steps // 4 // _STEPS_PER_TIE, _MOST_TIES, problem.data.n_ties)
     if count < _FEWEST_TIES:
-        return skipped("an exact run that could tell would add too much to the cost of this fit")
+        return skipped(TOO_DEAR)
     ties, draws = rng.choice(problem.data.pairs, count, replace=False), flatten(run.sites)
     groups = {"tie scores": ties, "the scores of other pairs": np.column_stack([ties[:, 0], np.roll(ties[:, 1], 1)])}
     chosen = spaced(np.arange(len(draws["intercept"])), _DRAWS)
