@@ -33,6 +33,7 @@ class Particles(NamedTuple):
     log_likelihood: Any  # but for the noise's normalising constants
     states: Any  # by step and particle
     survivors: Any  # by step, the particles that were resampled
+    effective: Any  # by step, the number of even weights that the particles' are worth
 
 
 def particle_filter(mean: Any, observe: Linearise, move: Linearise, steps: Steps) -> Particles:
@@ -58,11 +59,13 @@ def particle_filter(mean: Any, observe: Linearise, move: Linearise, steps: Steps
             return state, times(matrix, state) + shift, jnp.where(jnp.isnan(weight), -jnp.inf, weight)
 
         states, following, logs = jax.vmap(advance)(centres, now.shocks, now.jitters, jnp.arange(count) % 2 == 1)
-        sums = jnp.exp(logs - logs.max()).cumsum()
+        weights = jnp.exp(logs - logs.max())
+        sums = weights.cumsum()
         # Systematic resampling: a particle's copies end where its share of the cumulated weights does.
         ends = jnp.ceil(sums / sums[-1] * count - now.offset).astype(int)
         survivors = jnp.zeros(count, int).at[ends].add(1, mode="drop").cumsum().clip(max=count - 1)
-        return following[survivors], Particles(logs.max() + jnp.log(sums[-1] / count), states, survivors)
+        log_density, effective = logs.max() + jnp.log(sums[-1] / count), sums[-1] ** 2 / (weights**2).sum()
+        return following[survivors], Particles(log_density, states, survivors, effective)
 
     found = jax.lax.scan(step, jnp.broadcast_to(mean, (count, len(mean))), steps)[1]
     return found._replace(log_likelihood=found.log_likelihood.sum())

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaincc, ndtri
+from scipy.special import gammaincc, ndtri, stdtr
 
 from bayesembed.numerics.arrays import Floats, spaced
 
@@ -155,12 +155,9 @@ def _measure(reference: Reference) -> _Measures:
     weights = np.full(len(exact), 1 / len(exact)) if reference.weights is None else reference.weights
     lower, upper = _interval(fitted)
     own, inside = (((lower <= x) & (x <= upper)).mean(axis=-1) for x in (fitted, exact))
-    variance_inside = _variance_of_mean(own, inside, weights, max(own.var(), inside.var()))
-
+    variance = max(own.var(), inside.var()) * _share_left(inside) * (weights @ weights) + own.var() / len(own)
     # Squared normal scores show a narrow or shifted fit much sooner than a count of those outside does.
-    own, squares = _squared_scores(fitted, fitted), _squared_scores(exact, fitted)
-    shape = own.mean() ** 2 / (_variance_of_mean(own, squares, weights, own.var()) + 1e-12)
-    chance = gammaincc(shape, shape * (weights @ squares.mean(axis=1)) / own.mean())
+    chance = _chance(_squared_scores(fitted, fitted), _squared_scores(exact, fitted), weights)
 
     mean = weights @ exact.mean(axis=1)
     sd = np.sqrt(weights @ ((exact - mean) ** 2).mean(axis=1) + 1e-4 * fitted.var(axis=0))
@@ -170,15 +167,23 @@ def _measure(reference: Reference) -> _Measures:
         now, first = exact - mean, reference.starts[:, None] - mean
         movement = np.median(((now - first) ** 2).sum(axis=(0, 1)) / ((now**2 + first**2).sum(axis=(0, 1)) + 1e-300))
     coverage = weights @ inside.mean(axis=1)
-    return _Measures(coverage, math.sqrt(variance_inside), spread, shift, chance, movement, exact.shape[-1])
+    return _Measures(coverage, math.sqrt(variance), spread, shift, chance, movement, exact.shape[-1])
 
 
-def _variance_of_mean(own: Floats, values: Floats, weights: Floats, variance: float) -> float:
-    """Of values by chain and round that each have this `variance`, less the mean of the fit's `own` values."""
-    chains, rounds = values.shape
-    # The share that averaging along a chain leaves is a rough estimate, so it is taken a standard error higher.
-    left = values.mean(axis=1).var(ddof=1) / (values.var() + 1e-300) * (1 + math.sqrt(2 / (chains - 1)))
-    return variance * np.clip(left, 1 / rounds, 1) * (weights @ weights) + own.var() / len(own)
+def _chance(own: Floats, values: Floats, weights: Floats) -> float:
+    """That positive values, by chain and round, would have so high a mean if they were like the fit's `own`."""
+
+    def tail(share_left: float) -> float:
+        shape = own.mean() ** 2 / (own.var() * (share_left * (weights @ weights) + 1 / len(own)) + 1e-12)
+        return gammaincc(shape, shape * (weights @ values.mean(axis=1)) / own.mean())
+
+    # The share is an estimate from a few chains, so Student's t takes the normal's place. It is at most 1.
+    return min(stdtr(len(values) - 1, ndtri(tail(_share_left(values)))), tail(1))
+
+
+def _share_left(values: Floats) -> float:
+    """Of the variance of values by chain and round, once they are averaged along each chain."""
+    return np.clip(values.mean(axis=1).var(ddof=1) / (values.var() + 1e-300), 1 / values.shape[1], 1)
 
 
 def _squared_scores(values: Floats, fitted: Floats) -> Floats:

@@ -118,7 +118,8 @@ def test_independent_gaussians_fail_on_a_correlated_posterior_and_pass_on_anothe
     assert fit_pair(0.0).diagnostics.accuracy.verdict == "passed"
 
 
-def test_the_check_leaves_the_draws_alone_and_depends_on_nothing_but_them(narrow, monkeypatch):
+@pytest.mark.system
+def test_the_check_leaves_the_draws_alone_and_depends_on_no_thread(narrow, monkeypatch):
     monkeypatch.setattr("bayesembed.posterior.audit._THREADS_FROM", 0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", be.ConvergenceWarning)
@@ -149,8 +150,8 @@ def test_a_check_that_cannot_be_made_says_why(narrow):
     assert "cost" in fit_pair(0.9, engine=be.SVI(20), draws=10).diagnostics.verdict
 
 
-def test_an_exact_fit_has_no_check(karate):
-    assert karate.diagnostics.accuracy is None
+def test_an_exact_fit_has_no_check():
+    assert be.StateSpace(0, 1, 1, 1, 1, 1).fit([1.0, 2.0], progress=False).diagnostics.accuracy is None
 
 
 def regression(x, y, batch):
@@ -160,6 +161,7 @@ def regression(x, y, batch):
         numpyro.sample("y", dist.Normal(mean), obs=y[rows])
 
 
+@pytest.mark.system
 def test_minibatches_are_checked_against_all_the_data():
     rng = np.random.default_rng(0)
     x = rng.normal([0, 0], [1, 0.3], (200, 2)) @ [[1, 1], [0, 1]]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import softmax
@@ -10,7 +10,7 @@ from scipy.special import softmax
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.dynamics.state_space.conditional import Conditional
 from bayesembed.numerics.arrays import Floats, spaced
-from bayesembed.numerics.particle_filter import Steps
+from bayesembed.numerics.particle_filter import Particles, Steps
 from bayesembed.numerics.roots import lower_root
 from bayesembed.posterior.accuracy import Accuracy, Reference, assess, skipped
 from bayesembed.posterior.audit import MOST_DRAWS
@@ -22,6 +22,8 @@ PARTICLES = 400
 _RUNS, _LINES, _WEIGHED = 12, 20, 150  # filters; paths from each; draws of the parameters
 _WINDOW, _MOST_STEPS, _MOST_NUMBERS = 200, 1000, 16
 _MOST_NOISE = 1.5  # in a filter's log likelihood. With more, its particles have lost the state
+_FEWEST_EFFECTIVE = 10  # particles at a step. Fewer would spread wider than the posterior
+_LOST = -1e9  # the log likelihood of a filter whose particles have all left the functions' domain
 _REMEDY = (
     "The model is too nonlinear for a Kalman filter. Write it with its states as a `be.Program` and use NUTS, or "
     "choose coordinates in which it is more nearly linear."
@@ -36,10 +38,11 @@ def of_states(problem: "StateSpaceProblem", draws: Arrays, rng: Generator) -> Ac
         return skipped(reason)
     method = "a particle filter" + f" of the last {_WINDOW} steps" * bool(first)
     runs = [_Filter(known, first).run(rng) for _ in range(_RUNS)]
-    if not np.std([run.log_likelihood for run in runs], ddof=1) <= _MOST_NOISE:
+    sound = np.median([run.effective for run in runs], axis=0) >= _FEWEST_EFFECTIVE
+    if sound.mean() < 0.9 or not np.std([run.log_likelihood for run in runs], ddof=1) <= _MOST_NOISE:
         return _lost(method)
-    paths = problem.paths({site: spaced(x, MOST_DRAWS) for site, x in draws.items()}, slice(first, None))
-    exact = np.stack([run.paths() for run in runs])
+    paths = problem.paths({site: spaced(x, MOST_DRAWS) for site, x in draws.items()}, slice(first, None))[:, sound]
+    exact = np.stack([_ancestors(run, rng) for run in runs])[:, :, sound]
     references = {
         f"the state's component {name!r}": Reference(paths[..., at], exact[..., at])
         for at, name in enumerate(problem.state_names.tolist())
@@ -59,9 +62,9 @@ def of_parameters(problem: "StateSpaceProblem", draws: Arrays, rng: Generator) -
         return np.array(ratios)
 
     ratios = log_ratios(models[:_RUNS])
-    if not np.std(log_ratios(models[:_RUNS]) - ratios, ddof=1) / 2**0.5 <= _MOST_NOISE:
+    if ratios.min() < _LOST / 2 or not np.std(log_ratios(models[:_RUNS]) - ratios, ddof=1) / 2**0.5 <= _MOST_NOISE:
         return _lost(method)
-    ratios = np.nan_to_num(np.r_[ratios, log_ratios(models[_RUNS:])], nan=-np.inf, neginf=-1e9)
+    ratios = np.r_[ratios, log_ratios(models[_RUNS:])]
     # Tempered weights lead part of the way to the exact posterior, and leave enough draws to show that they do.
     tempered = (softmax(power * ratios) for power in np.r_[0.8 ** np.arange(60), 0])
     weights = next(weights for weights in tempered if weights @ weights <= 5 / len(weights))
@@ -84,18 +87,13 @@ def _lost(method: str) -> Accuracy:
     return Accuracy("inconclusive", method, reason="the particles lost track of the state")
 
 
-class _Run(NamedTuple):
-    log_likelihood: float
-    states: Floats
-    survivors: np.ndarray
-
-    def paths(self) -> Floats:
-        """The lines of ancestors of a few of the last particles, by line, step and component."""
-        lines, paths = spaced(np.arange(PARTICLES), _LINES), []
-        for states, survivors in zip(self.states[::-1], self.survivors[::-1], strict=True):
-            lines = survivors[lines]
-            paths.append(states[lines])
-        return np.stack(paths[::-1], axis=1)
+def _ancestors(run: Particles, rng: Generator) -> Floats:
+    """Of a few of the last particles, by line, step and component."""
+    lines, paths = rng.choice(PARTICLES, _LINES, replace=False), []
+    for states, survivors in zip(run.states[::-1], run.survivors[::-1], strict=True):
+        lines = survivors[lines]
+        paths.append(states[lines])
+    return np.stack(paths[::-1], axis=1)
 
 
 class _Filter:
@@ -114,10 +112,10 @@ class _Filter:
         self.observed, self.whitening = np.nan_to_num(observed), np.linalg.inv(roots) * seen[:, None]
         self.constant = -np.log(roots.diagonal(axis1=1, axis2=2)).sum() - seen.sum() * math.log(2 * math.pi) / 2
 
-    def run(self, rng: Generator) -> _Run:
+    def run(self, rng: Generator) -> Particles:
         (steps, series), covs = self.observed.shape, self.roots @ self.roots.mT
         shocks = rng.standard_normal((steps, PARTICLES, len(self.mean))) @ self.roots.mT
         noise = shocks, rng.standard_normal((steps, PARTICLES, series)), rng.random(steps)
         given = Steps(self.observed, self.whitening, self.inputs, covs, *noise)
-        log_likelihood, states, survivors = self.model.equations.particles(self.model.values, self.mean, given)
-        return _Run(float(np.nan_to_num(log_likelihood + self.constant, nan=-1e9, neginf=-1e9)), states, survivors)
+        run = self.model.equations.particles(self.model.values, self.mean, given)
+        return run._replace(log_likelihood=np.nan_to_num(run.log_likelihood + self.constant, nan=_LOST, neginf=_LOST))

@@ -14,9 +14,8 @@ from bayesembed.data.ids import unique_labels
 from bayesembed.data.network import Network
 from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
-from bayesembed.models.networks.families import Binary, Family, Graded, require_possible
-
 from bayesembed.inference.svi import SVI
+from bayesembed.models.networks.families import Binary, Family, Graded, require_possible
 from bayesembed.models.networks.latent_space import limits, symmetries
 from bayesembed.models.networks.latent_space.accuracy import accuracy
 from bayesembed.models.networks.latent_space.affinity import Affinity

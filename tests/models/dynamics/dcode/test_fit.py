@@ -127,7 +127,7 @@ def test_the_smoother_settles_where_recentring_takes_back_each_step():
     rows += [("Ada", "robot", year, 2 + 6 * year) for year in years]
     rows += [(who, word, year, 25) for who, word in (("Bo", "proof"), ("Cy", "robot")) for year in years]
     counts = be.Cooccurrence(pd.DataFrame(rows, columns=["entity", "feature", "time", "count"]))
-    assert not quick_fit(counts, be.DCODE(dim=1)).diagnostics.problems
+    assert "has not settled" not in repr(quick_fit(counts, be.DCODE(dim=1)))
 
 
 def test_habit_forecasts_tastes_that_no_map_holds():

@@ -20,7 +20,9 @@ def test_the_particle_filter_agrees_with_the_kalman_filter_under_singular_noise_
         )
         assert ratios.mean() == pytest.approx(1, abs=4 * ratios.std() / 30**0.5)
         sd = known.filtered.covariances().diagonal(axis1=1, axis2=2) ** 0.5
-        scores = (np.concatenate([run.paths() for run in runs]) - known.filtered.means()[first:]) / sd[first:]
+        scores = (
+            np.concatenate([accuracy._ancestors(run, rng) for run in runs]) - known.filtered.means()[first:]
+        ) / sd[first:]
         np.testing.assert_allclose(scores.mean(axis=0), 0, atol=0.25)
         np.testing.assert_allclose(scores.std(axis=0), 1, atol=0.2)
 
@@ -40,7 +42,7 @@ def test_a_skewed_state_fails_by_what_quadrature_gives_and_a_nearly_normal_one_p
     lower, upper = np.quantile(paths, [0.05, 0.95])
     exact, found = density[(lower < grid) & (grid < upper)].sum() / density.sum(), skewed.diagnostics.accuracy
     assert found.coverage == pytest.approx(exact, abs=4 * found.error)
-    assert fit(8.0).diagnostics.accuracy.verdict == "passed"
+    assert fit(6.0).diagnostics.accuracy.verdict == "passed"
     assert "lost track" in fit(3000.0).diagnostics.verdict
 
 
@@ -48,6 +50,7 @@ def bent(x, bend, level):
     return level + x + bend * x**2
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("bend", "verdict"), [(0.01, "passed"), (0.5, "failed")])
 def test_the_extended_filters_likelihood_is_weighed_against_the_particles(bend, verdict):
     """At a predicted state of zero the filter sees no bend, so its posterior is normal, and misses the bend's mean."""

@@ -9,7 +9,7 @@ from bayesembed.models.networks.latent_space import accuracy
 
 
 def test_a_draw_is_found_again_in_the_engines_coordinates():
-    model, rng = be.LatentSpace(formula="same(club)", clusters=2), np.random.default_rng(0)
+    model, rng = be.LatentSpace(formula="match(club)", clusters=2), np.random.default_rng(0)
     problem = model.bind(nx.karate_club_graph())
     density = accuracy.EveryPair(problem.data, problem.family, problem.structure, 1)
     position = density.start(rng) + rng.normal(0, 0.3, density.layout.n_unknowns)
