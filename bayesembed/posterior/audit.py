@@ -72,11 +72,13 @@ def _references(run: Run, picks: NDArray[np.intp], followed: Arrays, monitored: 
     """All draws are monitored together, each with its own restart, in case a model aligns them to each other."""
     restarts, draws = run.shape
     kept = spaced(np.arange(draws), -(-MOST_DRAWS // restarts))
-    together = {
-        site: np.hstack([x[:, np.r_[kept, picks]], followed[site].reshape(restarts, -1, *x.shape[2:]).astype(x.dtype)])
-        for site, x in run.sites.items()
-        if followed[site].shape[1:] == x.shape[2:]  # or else it holds the rows of a minibatch
-    }
+    together = {}
+    for site, x in run.sites.items():
+        own, shape = x[:, np.r_[kept, picks]], x.shape[2:]
+        if followed[site].shape[1:] == shape:
+            together[site] = np.hstack([own, followed[site].reshape(restarts, -1, *shape).astype(x.dtype)])
+        else:  # it holds the rows of a minibatch, and a constant in its place is not judged
+            together[site] = np.zeros((restarts, own.shape[1] + len(followed[site]) // restarts, *shape), x.dtype)
     references, chains = {}, restarts * len(picks)
     for name, values in monitored(together).items():
         if size := values[0, 0].size:

@@ -71,6 +71,7 @@ def test_the_iterated_smoother_finds_the_likeliest_path_and_its_curvature(data):
     best, ours = least_squares(errors, np.zeros(60), ftol=1e-14), fit(pendulum(), data)
     cov = np.linalg.inv(best.jac.T @ best.jac).reshape(30, 2, 30, 2)
     assert (ours.diagnostics.ok, ours.diagnostics.uncertainty) == (True, "approximate")
+    assert ours.diagnostics.accuracy.verdict == "passed"
     np.testing.assert_allclose(ours.states()["mean"], best.x.reshape(-1, 2), atol=1e-4)
     np.testing.assert_allclose(ours.states()["cov"], np.einsum("titj->tij", cov), atol=1e-5)
 
