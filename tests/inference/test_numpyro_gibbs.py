@@ -45,6 +45,7 @@ def test_discrete_and_continuous_sites_match_enumeration(fit):
     assert_means(fit, [weights @ shifts, *weights @ cases, weights @ (shifts * cases.sum(axis=1))])
 
 
+@pytest.mark.system
 @pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
 def test_thinned_and_resumed_chains_are_the_same_chains_and_compile_nothing(fit, tmp_path, caplog):
     with jax.log_compiles():
@@ -80,6 +81,7 @@ def test_a_continuous_program_runs_and_reports_its_divergences():
     assert abs(table["mean"]["x"] - stats.halfnorm.mean()) < 4 * table.mcse_mean["x"]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("program", "engine", "message"),
     [

@@ -98,24 +98,27 @@ class ProgramFit(Fit):
     def _points_of(self, site: str | None) -> pd.DataFrame:
         if site is None:
             return self._points
-        sizes = list(self._sizes(site).items())
-        ids = entries(self._layout.labels, dict(sizes[:-1] or sizes))
+        sizes = self._sizes(site)
+        leading = {axis: size for axis, size in sizes.items() if axis != self._layout.axes[site][-1]}
+        ids = entries(self._layout.labels, leading or sizes)
         return self._summarise_points(ids, self._aligned[site].reshape(*self._run.shape, len(ids), -1).astype(float))
 
     def _sizes(self, site: str) -> dict[str, int]:
-        """Of the site's axes."""
+        """Of the site's axes, but for those of one entry with which plates pad a shape."""
         if not self._layout.axes.get(site):
             choices = listed((name for name, axes in self._layout.axes.items() if axes), 20) or "none"
             raise ValueError(f"There is no site {site!r} with entries. Those that have them are: {choices}.")
-        return dict(zip(self._layout.axes[site], self._aligned[site].shape[2:], strict=True))
+        sizes = dict(zip(self._layout.axes[site], self._aligned[site].shape[2:], strict=True))
+        return {axis: size for axis, size in sizes.items() if size > 1 or "_dim_" not in axis} or sizes
 
     def _scoring(self, site: str | None) -> Fit:
         if site is None:
             if not self._problem.fields:
                 self._problem._lacks("`score` to predict or rank. Name a `site`")
             return self
-        indexes = {axis: entries(self._layout.labels, {axis: size}) for axis, size in self._sizes(site).items()}
-        run = replace(self._run, sites={site: self._aligned[site]})
+        sizes = self._sizes(site)
+        indexes = {axis: entries(self._layout.labels, {axis: size}) for axis, size in sizes.items()}
+        run = replace(self._run, sites={site: self._aligned[site].reshape(*self._run.shape, *sizes.values())})
         return Fit(SiteEntries(self._problem, site, indexes), run, self.diagnostics)
 
     def _scores(self, table: pd.DataFrame, kind: str | None) -> Scores:

@@ -16,6 +16,7 @@ def is_standard_normal(values):
     return stats.kstest(np.ravel(values), "norm").pvalue > 1e-3
 
 
+@pytest.mark.system
 def test_indexed_masked_subsampled_and_logged_arguments_get_their_own_draws():
     def program(table, order, size, heads):
         means = sample("means", dist.Normal(0, 10).expand([N]))
@@ -55,7 +56,7 @@ def scanned(x, y):
     sample("y", dist.Normal(5 * x, 1), obs=y)
 
 
-@pytest.mark.parametrize("program", [lagged, scanned])
+@pytest.mark.parametrize("program", [lagged, pytest.param(scanned, marks=pytest.mark.system)])
 def test_observations_that_feed_later_ones_are_drawn_jointly(program):
     data, _ = be.Program(program).simulate(like={"x": np.full(N, 3.0), "y": np.zeros(N)})
     assert data["x"][0] == 3

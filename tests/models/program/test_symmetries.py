@@ -79,6 +79,7 @@ def test_alignment_undoes_any_moves(symmetry, make, seed):
         assert moved[name].std(axis=0).max() > 0.05 > aligned[name].std(axis=0).max()
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("symmetry", "centre", "message"),
     [

@@ -20,6 +20,7 @@ SHAPE, RATE = 4 + np.array([36, 6, 18]), 1 + 4
 def sales(shop, seller, sold):
     with plate("shop", len(shop)):
         rate = sample("rate", dist.Gamma(4, 1))
+    deterministic("column", rate[:, None])
     deterministic("by_season", rate[:, None] * np.array([1, 10]))
     with plate("day", len(sold)):
         sample("sold", dist.Poisson(rate[seller]), obs=sold)
@@ -29,7 +30,8 @@ def lead(draw, seller, rival):
     return draw["rate"][seller] - draw["rate"][rival]
 
 
-MODEL = be.Program(sales, ids={"seller": "shop", "rival": "shop"}, dims={"by_season": ["shop", "season"]}, score=lead)
+DIMS = {"by_season": ["shop", "season"], "column": ["shop", "column_dim_1"]}
+MODEL = be.Program(sales, ids={"seller": "shop", "rival": "shop"}, dims=DIMS, score=lead)
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +43,7 @@ def predictive(shape, rate):
     return stats.nbinom(shape, rate / (rate + 1))
 
 
+@pytest.mark.system
 def test_sites_are_predicted_and_ranked_by_their_ids(fit):
     rates = fit.predict(site="rate")
     assert rates.index.tolist() == SHOPS
@@ -48,11 +51,13 @@ def test_sites_are_predicted_and_ranked_by_their_ids(fit):
     assert fit.rank(site="rate", k=2, by="lower").index.tolist() == ["oak", ("mill", 2)]
     assert fit.rank(site="by_season", k=1).index.tolist() == [("oak", "summer")]
     assert fit.rank(site="by_season", season="winter")["mean"].tolist() == sorted(rates["mean"])[::-1]
+    assert fit.rank(site="column", k=1).index.tolist() == ["oak"]
     assert fit.idata.posterior["by_season"].dims == ("chain", "draw", "shop", "season")
     with pytest.raises(be.DataError, match="Did you mean 'oak'"):
         fit.rank(site="rate", candidates=["oaks"])
 
 
+@pytest.mark.system
 def test_the_score_has_fields_like_a_built_in_models(fit):
     best, rates = fit.rank(seller="oak"), fit.idata.posterior["rate"].to_numpy()
     assert best.index.tolist() == [40, ("mill", 2)]
@@ -62,6 +67,7 @@ def test_the_score_has_fields_like_a_built_in_models(fit):
         fit.predict(pair.assign(rival="40"))
 
 
+@pytest.mark.system
 def test_replicates_follow_the_predictive_distribution_and_can_be_checked(fit):
     replicates = list(fit.simulate(400))
     assert replicates[0]["seller"].tolist() == SALES["seller"].tolist()
@@ -73,19 +79,22 @@ def test_replicates_follow_the_predictive_distribution_and_can_be_checked(fit):
     assert fit.check({"first": lambda data: data["sold"][0]}).table["observed"]["first"] == 9
 
 
+@pytest.mark.system
 def test_new_data_share_the_fitted_shops_and_draw_new_ones_from_the_prior(fit):
     new = {"shop": ["elm", 40, "oak"], "seller": ["oak", 40, "elm"], "sold": [6, 2, 3]}
     exact = predictive(np.array([*SHAPE[:2], 4]), np.array([RATE, RATE, 1])).logpmf(new["sold"])
     np.testing.assert_allclose(fit.log_predictive(new), exact, atol=0.05)  # four standard errors
 
 
-@pytest.mark.parametrize("refit", ["auto", pytest.param("all", marks=pytest.mark.system)])
+@pytest.mark.system
+@pytest.mark.parametrize("refit", ["auto", "all"])
 def test_cross_validation_matches_the_closed_form(fit, refit):
     exact = predictive(np.tile(SHAPE, 4) - SALES["sold"], RATE - 1).logpmf(SALES["sold"])
     found = fit.loo(folds=12, refit=refit, progress=False).pointwise["elpd"]
     np.testing.assert_allclose(found, exact, atol=0.15)
 
 
+@pytest.mark.system
 def test_a_saved_fit_ranks_its_sites_alone_and_does_the_rest_with_its_model(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     alone, whole = be.load(tmp_path / "fit.nc"), be.load(tmp_path / "fit.nc", model=MODEL)
