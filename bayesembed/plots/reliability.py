@@ -8,7 +8,7 @@ from matplotlib.ticker import FixedLocator, NullLocator
 
 from bayesembed.plots import look
 
-_SKEWED = 0.02  # With a bin so near to 0 or 1, the axes are in log odds.
+_SKEWED = 0.05  # With a bin so near to 0 or 1, the axes are in log odds.
 _NEAREST = 1e-9  # that such axes come to 0 and 1
 _MOST_TICKS = 8
 
