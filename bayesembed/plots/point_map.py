@@ -212,7 +212,7 @@ class _Selection:
     def _omissions(self, things: int, links: int) -> list[str]:
         whole, notes = self.whole, []
         if things < (total := len(np.unique(self.things))):
-            chosen = "first" if whole.weight is None else "leading"
+            chosen = "first" if whole.weight is None else "commonest" if whole.links is None else "best-connected"
             notes.append(
                 f"The map holds the {chosen} {things:,} of {total:,} points. The other {total - things:,} are left "
                 "out, also from searches and from lists of neighbours."
