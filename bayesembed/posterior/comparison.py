@@ -15,6 +15,13 @@ from bayesembed.posterior.loo import FOLDS, LOO, why_all_refit
 from bayesembed.posterior.units import Units, hashed
 
 
+class Comparison(pd.DataFrame):
+    """A table that prints in full. To make room for the notes, pandas would hide the differences."""
+
+    def __repr__(self) -> str:
+        return self.to_string(float_format="{:,.2f}".format)
+
+
 def compare(
     fits: Mapping[Hashable, Fit | LOO],
     *,
@@ -65,7 +72,7 @@ def compare(
             "weight": _stacking_weights(scores, shared),
             "notes": [_notes(result, is_forced) for result in results.values()],
         }
-    return pd.DataFrame(columns, pd.Index(list(fits), name="model", tupleize_cols=False)).iloc[best]
+    return Comparison(pd.DataFrame(columns, pd.Index(list(fits), name="model", tupleize_cols=False)).iloc[best])
 
 
 def _mismatch(first: Units, second: Units) -> str:

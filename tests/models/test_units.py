@@ -100,7 +100,6 @@ def test_the_default_answer_is_that_of_a_refit_for_every_pair(model):
     graph = nx.florentine_families_graph()
     default = model.fit(graph, **QUIET).loo(**QUIET)
     exact = model.fit(graph, chains=1, draws=2000, **QUIET).loo(105, refit="all", **QUIET)
-    print(default, exact, sep="\n")
     gaps = default.pointwise["elpd"] - exact.pointwise["elpd"]
     assert abs(gaps.sum()) < 3 * gaps.std() * len(gaps) ** 0.5 < default.se / 2
 

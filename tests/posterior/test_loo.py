@@ -190,6 +190,7 @@ def test_if_one_model_needs_folds_all_get_them():
     assert table["difference"].tolist() == [0, 0]
     table = be.compare({"plain": plain.loo(**QUIET), "leaky": leaky}, folds=2, **QUIET)
     assert "refit='all'" in table.loc["plain", "notes"]
+    assert "difference_se" in repr(table)
 
 
 @pytest.mark.parametrize(
