@@ -45,7 +45,7 @@ class Window:
         shapes, pulls = mapped + masses * recalled + 1e-300, np.zeros_like(shares)
         pulls[self.cells] = mapped * (digamma(shapes + self.counts) - digamma(shapes))
         values = np.bincount(self.cells[1], gammaln(shapes + self.counts) - gammaln(shapes), len(self.entities))
-        return values, 2 * (pulls - pulls.sum(axis=2, keepdims=True) * shares) @ where
+        return values.astype(float), 2 * (pulls - pulls.sum(axis=2, keepdims=True) * shares) @ where
 
 
 class _Conditional:
@@ -101,8 +101,9 @@ def accuracy(problem: "DCODEProblem", run: Run, rng: Generator) -> Accuracy:
         return along.reshape(*places.shape[:-3], -1)
 
     own_frames = np.array([draw.features[-1, :, :-1] for draw in draws])
+    level, excursion = (fitted[site][:, first:, window.entities] for site in ("position", "excursion"))
     reference = Reference(
-        seen(sum(fitted[site][:, first:, window.entities] for site in ("position", "excursion")), frames),
+        seen(level + excursion, frames),
         seen(moved, own_frames),
         seen(np.array([draw.start for draw in draws]), own_frames),
     )
@@ -121,5 +122,6 @@ def _fresh_draws(run: Run, window: Window, rng: Generator) -> list[_Conditional]
         logs = {**logs} | {site: x for site, x in run.sampler.iteration.logs(state).items() if site in _OF_COUNTS}
         arrays = [*paths["entity"], paths["feature"][1]]
         for place in range(max(_DRAWS // max(len(run.states), 4), 1)):
-            draws.append(_Conditional(window, *(x[..., place] for x in arrays), logs, state["entity precision"]))
+            level, places, features = (x[..., place] for x in arrays)
+            draws.append(_Conditional(window, level, places, features, logs, state["entity precision"]))
     return draws

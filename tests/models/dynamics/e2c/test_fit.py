@@ -36,6 +36,7 @@ def covered(bands, codes):
 def test_the_fit_is_healthy_and_says_what_it_read(fit):
     assert fit.diagnostics.ok
     assert fit.diagnostics.uncertainty == "approximate"
+    assert fit.diagnostics.accuracy.coverage == pytest.approx(0.92, abs=4 * fit.diagnostics.accuracy.error)
     assert "600 transitions in 60 episodes" in repr(fit)
     assert "Nothing was found to move without an action" in repr(fit)
 
