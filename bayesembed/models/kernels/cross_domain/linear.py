@@ -4,8 +4,9 @@ Pairs look too close under vectors that were fitted to them. So the likelihood s
 fitted without its group, and new bags are seen through vectors that were fitted to all.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +20,14 @@ from bayesembed.data.wording import counted
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.kernels.cross_domain.canon import Canon
 from bayesembed.models.kernels.cross_domain.groups import Ints, among_present, chosen_places, deal, members
+from bayesembed.models.kernels.cross_domain.luck import unrevealed_error
 from bayesembed.models.kernels.cross_domain.space import Closeness, Floats, Space
 
 USUAL_DIM = 256
 _FOLDS = 10  # and the number of groups that are held out
 _SMALLEST_GROUP = 5  # where there are enough pairs for two
 _USUAL_CROWDING, _NO_DOUBT = 0.5, 1e-9
+_JACKKNIFED, _JACKKNIFE_STRIDE = 100, 10  # held-out sources, and the pairs of which one is left out
 _SHARPEST = 50.0  # a bound on the rough temperature, which on easy pairs would grow without end
 
 
@@ -78,15 +81,28 @@ class LinearSpace(Space):
         """The held-out comparisons, which took most of the time and which the draws refer to."""
         weighting, log_likelihood, held_out, usual = self._best
         parts = {name: ([f"{name}_{axis}" for axis in range(3)], x) for name, x in held_out._asdict().items()}
-        return parts | {"usual": ("part", list(usual), {"weighting": weighting, "log_likelihood": log_likelihood})}
+        about = {"weighting": weighting, "log_likelihood": log_likelihood}
+        return parts | {"usual": ("part", list(usual), about), "blur": self.blur}
 
     def restore(self, dataset: Any) -> None:
         held_out, usual = Compared(*(dataset[name].to_numpy() for name in Compared._fields)), dataset["usual"]
         self._best = _Trial(**usual.attrs, held_out=held_out, usual=Compared(*usual.to_numpy()))
+        self.blur = float(dataset.get("blur", 0))
 
     @cached_property
     def candidates(self) -> Compared:
         return self._best.held_out.against(self._best.usual)
+
+    @cached_property
+    def blur(self) -> float:
+        """From a jackknife: how far held-out scores move when the vectors are fitted to fewer pairs."""
+        count, (weighting, _, held_out, usual) = -(-_JACKKNIFED // self.groups.shape[1]), self._best
+        thinned = _stacked(islice(self._hold_out(weighting, _JACKKNIFE_STRIDE), count))
+        scores, moved = (_rough_closeness(each, usual)[:count] for each in (held_out, thinned))
+        fitted = self.pairs.n_pairs - len(members(self.groups[: self._groups_per_fold]))
+        errors = (moved - scores) * np.sqrt(fitted / -(-fitted // _JACKKNIFE_STRIDE) - 1)
+        present = self.groups[:count] >= 0
+        return unrevealed_error(scores, errors, present[:, :, None] & present[:, None])
 
     def within_groups(self, draw: Arrays) -> Floats:
         return self.candidates.closeness(draw)
@@ -136,10 +152,14 @@ class LinearSpace(Space):
     def _fit(self, rows: Ints, weighting: str) -> Canon:
         return Canon(self.pairs.source.take(rows), self.pairs.target.take(rows), weighting, self.dim, self.model.ridge)
 
-    def _hold_out(self, weighting: str) -> Iterator[Compared]:
+    def _hold_out(self, weighting: str, stride: int | None = None) -> Iterator[Compared]:
+        """Group by group. With a `stride`, the vectors also go without one in so many of the other pairs."""
         for first in range(0, len(self.groups), self._groups_per_fold):
             fold = self.groups[first : first + self._groups_per_fold]
-            canon = self._fit(np.delete(np.arange(self.pairs.n_pairs), members(fold)), weighting)
+            others = np.delete(np.arange(self.pairs.n_pairs), members(fold))
+            if stride:
+                others = np.delete(others, np.random.default_rng(first).permutation(len(others))[::stride])
+            canon = self._fit(others, weighting)
             for rows in fold:
                 source, target = (
                     canon.place(0, self.pairs.source.take(rows)),
@@ -151,11 +171,10 @@ class LinearSpace(Space):
                 )
 
     def _try(self, weighting: str) -> _Trial:
-        raw = Compared(*map(np.stack, zip(*self._hold_out(weighting), strict=True)))
-        present, places = self.groups >= 0, chosen_places(self.groups, self.pairs.partners)
+        raw, present = _stacked(self._hold_out(weighting)), self.groups >= 0
         usual = Compared(0.0, *(part.reshape(present.shape)[present].mean() or 1.0 for part in raw[1:]))
-        scores = raw.against(usual).closeness({"crowding": _USUAL_CROWDING, "doubt": _NO_DOUBT})
-        is_partner = places[..., None] == np.arange(places.shape[1])
+        scores = _rough_closeness(raw, usual)
+        is_partner = chosen_places(self.groups, self.pairs.partners)[..., None] == np.arange(self.groups.shape[1])
 
         def loss(temperature: float) -> float:
             return -log_softmax(among_present(temperature * scores, self.groups), axis=-1)[is_partner].sum()
@@ -165,3 +184,11 @@ class LinearSpace(Space):
         strangers = scores[present[:, :, None] & present[:, None] & ~is_partner]
         level = logsumexp(rough.x * strangers, b=1 / len(strangers)) / rough.x
         return _Trial(weighting, -rough.fun, raw, usual._replace(cosine=level))
+
+
+def _stacked(groups: Iterable[Compared]) -> Compared:
+    return Compared(*map(np.stack, zip(*groups, strict=True)))
+
+
+def _rough_closeness(raw: Compared, usual: Compared) -> Floats:
+    return raw.against(usual).closeness({"crowding": _USUAL_CROWDING, "doubt": _NO_DOUBT})

@@ -4,13 +4,18 @@ A source picks each target with a softmax probability. That is the same as picki
 to every logit. With that noise in each draw's score, the share of draws that a candidate wins is its predictive chance.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import gumbel_r
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+from scipy.stats import gumbel_r, norm
 
 Prints = NDArray[np.uint64]
 
 TRUE_LUCKS = 1000  # of which a simulated truth has one
+_LOG_TEMPERATURES = -5, 10
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -30,3 +35,31 @@ class Luck:
         first, second = ((part % np.uint32(n_draws)).astype(np.intp) for part in (mixed >> 32, mixed >> 8))
         shifted = np.lib.stride_tricks.sliding_window_view(np.tile(self.order, 2), n_draws)
         return self.values[shifted[first] + second[:, None]].T
+
+
+def unrevealed_error(scores: NDArray[Any], errors: NDArray[Any], candidates: NDArray[np.bool_]) -> float:
+    """The standard deviation of that part of the scores' `errors` for which luck does not stand.
+
+    The temperature learns of an error only where it changes a choice along the last axis. That misses what a source's
+    best candidates share, and what lies far below them. So choices are made under the errors alone, and the variance
+    of the luck that explains them is taken from that of the errors.
+    """
+    spread, variance = scores[candidates].var(), np.mean(errors[candidates] ** 2)
+    if not variance:
+        return 0.0
+    # Cosines under other vectors have the same spread, which bounds how far they can stray.
+    total = 2 * spread * (1 - np.sqrt(spread / (spread + variance)))
+    has_choice = candidates.any(axis=-1)
+    scores, errors = np.where(candidates, scores, -np.inf)[has_choice], errors[has_choice]
+    chosen = np.column_stack([(scores + sign * errors).argmax(axis=-1) for sign in (1, -1)])
+
+    def loss(log: float) -> float:
+        return -np.take_along_axis(log_softmax(np.exp(log) * scores, axis=-1), chosen, axis=-1).sum()
+
+    revealed = gumbel_r.var(scale=np.exp(-minimize_scalar(loss, bounds=_LOG_TEMPERATURES).x))
+    return float(np.sqrt(max(total - revealed, 0)))
+
+
+def shared_noise(n_draws: int) -> NDArray[np.float64]:
+    """A standard normal for each draw, with mean 0. All pairs share it, so it widens intervals and changes no rank."""
+    return np.random.default_rng(1).permutation(norm.ppf((np.arange(n_draws) + 0.5) / n_draws))

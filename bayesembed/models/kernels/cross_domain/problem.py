@@ -23,7 +23,7 @@ from bayesembed.models.kernels.cross_domain.density import LinearDensity
 from bayesembed.models.kernels.cross_domain.gaussian import GaussianSpace
 from bayesembed.models.kernels.cross_domain.groups import Ints, among_present, chosen_places, deal, members
 from bayesembed.models.kernels.cross_domain.linear import LinearSpace
-from bayesembed.models.kernels.cross_domain.luck import TRUE_LUCKS, Luck
+from bayesembed.models.kernels.cross_domain.luck import TRUE_LUCKS, Luck, shared_noise
 from bayesembed.models.kernels.cross_domain.program import program
 from bayesembed.models.kernels.cross_domain.space import Floats
 from bayesembed.numerics.alignment import align_positions
@@ -129,11 +129,12 @@ class CrossDomainProblem(Problem):
         if kind == "closeness":
             return Scores(_KINDS[kind], lambda rows: closeness(i[rows], j[rows]))
         luck = Luck(TRUE_LUCKS if "luck" in draws else len(draws["temperature"]))
+        blur = 0 if "luck" in draws else self.space.blur * shared_noise(len(draws["temperature"]))[:, None]
         source_prints, target_prints = sources.fingerprints()[i], targets.fingerprints()[j]
 
         def of_rows(rows: Ints) -> NDArray[np.float64]:
             noise = luck.of(source_prints[rows], target_prints[rows])[draws.get("luck", slice(None))]
-            return closeness(i[rows], j[rows]) + noise / draws["temperature"][:, None]
+            return closeness(i[rows], j[rows]) + noise / draws["temperature"][:, None] + blur
 
         return Scores(_KINDS[kind], of_rows)
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,11 @@ class Space(ABC):
         self.words = [
             pd.Index([*bags.words, *[UNSEEN] * SPARE], tupleize_cols=False) for bags in (pairs.source, pairs.offered)
         ]
+
+    @cached_property
+    def blur(self) -> float:
+        """The standard deviation of the error in a pair's closeness that neither the draws nor its luck hold."""
+        return 0.0
 
     def stored(self) -> dict[str, Any]:
         """What a saved fit keeps beside the pairs and the draws, as variables of a Dataset."""

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import softmax
 
 import bayesembed as be
+from bayesembed.models.kernels.cross_domain.luck import unrevealed_error
 from bayesembed.posterior.problem import flatten
 
 
@@ -75,6 +76,23 @@ def test_simulated_pairs_return_the_scalars(translations):
     assert all(abs(draws[site].mean() - true) < 3 * draws[site].std() for site, true in truth.items())
 
 
+def test_the_blur_widens_intervals_and_changes_neither_means_nor_ranks(fit, translations, crossed, monkeypatch):
+    table = crossed(translations(6, seed=1))
+    blurred = fit.rank_rows(table, k=36).sort_index()
+    monkeypatch.setattr(fit._problem.space, "blur", 0.0)
+    plain = fit.rank_rows(table, k=36).sort_index()
+    same = ["mean", "rank_lower", "rank_upper", "p_top_k"]
+    np.testing.assert_allclose(blurred[same], plain[same], atol=1e-9)
+    assert (blurred["sd"] > 1.1 * plain["sd"]).all()
+
+
+def test_only_errors_that_change_no_choice_are_unrevealed():
+    rng, everyone = np.random.default_rng(0), np.ones((4000, 2), bool)
+    scores, shared, own = rng.normal(0, [[[1]], [[0.1]], [[0.1]]], (3, 4000, 2))
+    assert unrevealed_error(scores, shared[:, [0, 0]], everyone) == pytest.approx(0.1, rel=0.05)
+    assert unrevealed_error(scores, own, everyone) < 0.05  # between two, Gumbel noise can pass for normal
+
+
 def coverage(model, like, table, seeds, kind=None, **options):
     covered = []
     for seed in range(seeds):
@@ -88,10 +106,9 @@ def coverage(model, like, table, seeds, kind=None, **options):
 
 
 @pytest.mark.slow
-def test_match_scores_nearly_cover_the_truth(translations, crossed):
-    """The error of CCA reaches a score only through the temperature, so intervals fall a little short."""
+def test_match_scores_cover_the_truth(translations, crossed):
     table, options = crossed(translations(20, seed=1)), {"engine": be.NUTS(warmup=100), "draws": 100}
-    assert 0.75 < coverage(be.CrossDomain(), translations(400), table, 20, **options) < 0.95
+    assert 0.85 < coverage(be.CrossDomain(), translations(400), table, 20, **options) < 0.95
 
 
 @pytest.mark.slow
