@@ -171,7 +171,7 @@ def cases(shift):
     bags[0, 0, 0] += shift
     gibbs = {"engine": be.Gibbs(warmup=20), "draws": 10}
     return {
-        "counts": (be.DCODE(), {"draws": 10}, counts),
+        "counts": (be.DCODE(), {"engine": be.Kalman(covariance="dense"), "draws": 10}, counts),
         "mail": (be.TPME(topics=3), gibbs, be.Messages(mail, people=range(6))),
         "tree": (be.LatentTree(), gibbs, rows),
         "kernel": (be.LowRankKernel(), {}, rows),

@@ -46,7 +46,7 @@ class PathSampler:
             if self._batches.get(id(state), [None])[0] != number:
                 self._batches[id(state)] = (
                     number,
-                    self._name(*self.paths(state, np.random.default_rng([*state["seed"], number]))),
+                    self._new_batch(state, np.random.default_rng([*state["seed"], number])),
                 )
             picks.append({site: x[place] for site, x in self._batches[id(state)][1].items()})
         return Batch({site: np.stack([pick[site] for pick in picks]) for site in picks[0]}, {})
@@ -62,6 +62,9 @@ class PathSampler:
         smoothers = {part: iteration.smoother(state, part, logs) for part in PARTS}
         means = {part: (x.level[..., None], x.mean[..., None]) for part, x in smoothers.items()}
         return objective, self._name(means, logs) | {"is_estimate": np.ones(1)}, bool(state["settled"])
+
+    def _new_batch(self, state: Arrays, rng: Generator) -> Arrays:
+        return self._name(*self.paths(state, rng))
 
     def paths(self, state: Arrays, rng: Generator) -> tuple[Paths, Logs]:
         """A batch of draws, and the scalars that they share."""

@@ -15,6 +15,7 @@ from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.kalman import Kalman
 from bayesembed.models.dynamics.dcode.accuracy import accuracy
+from bayesembed.models.dynamics.dcode.correction import CORRECTED_UP_TO, CorrectedSampler
 from bayesembed.models.dynamics.dcode.filter import Iteration
 from bayesembed.models.dynamics.dcode.paths import USUAL_ITERATIONS, PathSampler
 from bayesembed.models.dynamics.dcode.predictions import Predictions
@@ -123,6 +124,8 @@ class DCODEProblem(Predictions):
         return marks[*data.cells[:, :2].T]
 
     def accuracy(self, run: Run, rng: Generator, threads: int) -> Accuracy:
+        if isinstance(run.sampler, CorrectedSampler):
+            return run.sampler.accuracy(run, self.monitored, rng)
         is_smoother = isinstance(run.sampler, PathSampler)
         return accuracy(self, run, rng) if is_smoother else super().accuracy(run, rng, threads)
 
@@ -179,7 +182,10 @@ class DCODEProblem(Predictions):
         is_quick = (is_cheap if dense else self._belief_size <= _CHEAP_BELIEFS) and self.data.n_steps <= _FEW_STEPS
         batch = 10 if is_quick else 25
         earlier = self.earlier and iter(self.earlier)
-        return PathSampler(self._iteration, settings.iterations or USUAL_ITERATIONS, dense, batch, earlier or None)
+        iterations = settings.iterations or USUAL_ITERATIONS
+        if settings.covariance == "auto" and np.prod(self.design.shape) <= CORRECTED_UP_TO:
+            return CorrectedSampler(self._iteration, iterations, dense, earlier or None)
+        return PathSampler(self._iteration, iterations, dense, batch, earlier or None)
 
     def _start(self, rng: Generator) -> Arrays:
         """For NUTS and SVI: a draw of the smoother, as the program's standardised terms."""

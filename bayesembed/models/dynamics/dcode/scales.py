@@ -52,6 +52,13 @@ class Scales:
     def likeliest(self) -> dict[str, float]:
         return {site: _GRID[table.argmax()] for site, table in self.tables.items()}
 
+    def log_priors(self, logs: Floats) -> tuple[Floats, Floats]:
+        """For a stack of the logs of all sites: their joint log prior, and its gradient."""
+        spacing, tables = _GRID[1] - _GRID[0], list(self.tables.values())
+        knots, parts = np.divmod((np.nan_to_num(logs).clip(_GRID[0], _GRID[-2]) - _GRID[0]) / spacing, 1)
+        low, high = (np.column_stack(list(map(np.take, tables, knots.T.astype(int) + side))) for side in (0, 1))
+        return (low + parts * (high - low)).sum(axis=1), (high - low) / spacing
+
     def sites_of(self, part: str) -> list[str]:
         return list(dict.fromkeys(site for row in self.layout[part] for site in row if isinstance(site, str)))
 
