@@ -127,7 +127,7 @@ def _rank(truth: Truth, fit: Fit, rng: np.random.Generator) -> Arrays:
         values = values[:, _evenly(values.shape[1], MOST_QUANTITIES)]
         if np.isnan(values).any():
             raise ValueError(f"The quantity {name!r} is NaN in the truth or in a draw.")
-        if (varies := (values != values[0]).any(axis=0)).any():
+        if (varies := ~np.isclose(values, values[0], rtol=1e-12, atol=0).all(axis=0)).any():
             ranks[name] = uniformity.fractional_ranks(values[0, varies], values[1:, varies], rng)
     return ranks
 
@@ -135,7 +135,8 @@ def _rank(truth: Truth, fit: Fit, rng: np.random.Generator) -> Arrays:
 def _measure(problem: Problem, draws: Arrays, data: Any) -> Arrays:
     """Draws from the prior would pass on the unknowns alone, but not on the likelihood (Modrák et al., 2023)."""
     found = problem.model.quantities(problem, draws, data)
-    if type(problem).log_likelihood is Problem.log_likelihood:
+    has_likelihood = type(problem).log_likelihood is not Problem.log_likelihood and problem.model.ranks_likelihood
+    if "log likelihood" in found or not has_likelihood:
         return found
     units, of_rows = problem.log_likelihood(draws, data)
     parts = (of_rows(rows).sum(axis=1) for rows in blocks(_evenly(len(units), _MOST_UNITS), MOST_DRAWS))
@@ -227,13 +228,12 @@ class Calibration:
         refused = fits["error"].dropna()
         if len(unsettled := fits.index[~fits["converged"]].drop(refused.index)):
             notes.append(
-                f"{counted(len(unsettled), 'fit')} failed the diagnostics, and count like the others: "
-                f"seeds {listed(unsettled, 3)}."
+                f"{counted(len(unsettled), 'fit')} failed the diagnostics, and count like the others: see `fits`."
             )
         if len(refused):
             notes.append(
-                f"{counted(len(refused), 'data set')} could not be fitted: seeds {listed(refused.index, 3)}. "
-                f"The first gave: {refused.iloc[0]}"
+                f"{counted(len(refused), 'data set')} could not be fitted, as `fits` lists. "
+                f"The seed {refused.index[0]} gave: {refused.iloc[0]}"
             )
         return notes
 
@@ -252,8 +252,8 @@ class Calibration:
 
 
 def _fault(departure: Floats) -> str:
-    """Whichever stands out more: how often the truth lies below the median, or within the interval."""
-    below, within = departure[len(uniformity.GRID) // 2], departure[-1]
-    if abs(below) > abs(within):
-        return "too high" if below > 0 else "too low"
-    return "too wide" if within > 0 else "too narrow"
+    """From whether the truth falls too often among the lowest tenth of the draws, and among the highest."""
+    is_low, is_high = departure[1] > 0, departure[len(uniformity.GRID) - 2] < 0
+    if is_low == is_high:
+        return "too narrow" if is_low else "too wide"
+    return "too high" if is_low else "too low"

@@ -14,6 +14,7 @@ from numpyro.distributions import Distribution
 
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Arrays, Engine, Generator
+from bayesembed.inference.engines import ENGINES
 from bayesembed.models.quantities import identified
 from bayesembed.posterior.checks import Check, check_prior
 from bayesembed.posterior.fit import REPLICATES, Fit
@@ -125,6 +126,11 @@ class Model(ABC, Generic[FitType]):
         """
         return identified(problem, draws)
 
+    @property
+    def ranks_likelihood(self) -> bool:
+        """Whether `calibrate` also ranks the log likelihood, which needs all that is learned to be in the draws."""
+        return True
+
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={describe_setting(value)}" for name, value in self.settings().items())
         return f"{type(self).__name__}({settings})"
@@ -138,7 +144,8 @@ class Model(ABC, Generic[FitType]):
 
     def _require_supported(self, engine: str | Engine) -> None:
         name = engine.name if isinstance(engine, Engine) else engine
-        if name not in (*self.engines, "auto"):
+        is_users_own = isinstance(engine, Engine) and name not in ENGINES
+        if name not in (*self.engines, "auto") and not is_users_own:
             supported = ", ".join(map(repr, self.engines))
             raise ValueError(f"{type(self).__name__} runs on the engines {supported} and 'auto', not on {name!r}.")
 

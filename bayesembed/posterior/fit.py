@@ -20,7 +20,7 @@ from bayesembed.data.wording import counted
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Arrays, Engine, Generator
 from bayesembed.posterior import labelled, ranking, storage
-from bayesembed.posterior.checks import Check, chosen_statistics, run_check
+from bayesembed.posterior.checks import Check, checked_statistics, run_check
 from bayesembed.posterior.diagnostics import ConvergenceWarning, Diagnostics, Monitor
 from bayesembed.posterior.identity import identity
 from bayesembed.posterior.loo import FOLDS, LOO, cross_validate
@@ -217,11 +217,8 @@ class Fit:
         """
         require_count("n", n)
         ranking.tail_mass(prob)
-        if callable(statistics):
-            raise TypeError("Give the function a name: `fit.check({'my statistic': function})`.")
         threads = 1 if isinstance(statistics, Mapping) else self._threads  # the user's own need not be safe in threads
-        if not isinstance(statistics, Mapping):
-            statistics = chosen_statistics(self._problem.statistics(), statistics)
+        statistics = checked_statistics(self._problem, statistics)
         plans = self._simulation_plans(n, seed)
         check = run_check(statistics, self.data, plans, prob, make=self._replicate, threads=threads)
         return replace(check, note=_CHECK_NOTES.get(self.engine.uncertainty, ""))

@@ -106,7 +106,11 @@ class StateSpace(Model[StateSpaceFit]):
     def quantities(self, problem: Any, draws: Arrays, data: TimeSeries) -> Arrays:
         steps = slice(0, None, -(-len(data) // PROBES))
         states = draws["state"][:, steps] if "state" in draws else problem.paths(draws, steps)
-        return {"state": states} | {site: draws[site] for site in problem.equations.priors}
+        likelihood = np.empty(len(states))  # `log_likelihood` would take an array's rows for later steps
+        for conditional, rows in problem.conditionals(draws, data):
+            likelihood[rows] = conditional.filtered.log_densities.sum()
+        parameters = {site: draws[site] for site in problem.equations.priors}
+        return {"state": states} | parameters | {"log likelihood": likelihood}
 
     @cached_property
     def _parameters(self) -> dict[str, Entries]:

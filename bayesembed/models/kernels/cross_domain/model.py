@@ -100,7 +100,12 @@ class CrossDomain(Model[CrossDomainFit]):
     def template(self, like: Any) -> CrossDomainProblem:
         return self.bind(like)
 
+    @property
+    def ranks_likelihood(self) -> bool:
+        return self.kernel != "linear"
+
     def quantities(self, problem: Any, draws: Arrays, data: Pairs) -> Arrays:
+        """The scalars of the linear kernel refer to vectors that each fit learns anew, so only scores compare."""
         sources, targets = probing().integers(data.n_pairs, size=(2, PROBES))
         table = pd.DataFrame({"source": data.source.take(sources).cells, "target": data.offered.take(targets).cells})
         found = scored(problem, draws, table)
