@@ -78,12 +78,13 @@ def test_simulated_pairs_return_the_scalars(translations):
 
 def test_the_blur_widens_intervals_and_changes_neither_means_nor_ranks(fit, translations, crossed, monkeypatch):
     table = crossed(translations(6, seed=1))
-    blurred = fit.rank_rows(table, k=36).sort_index()
+    blurred, blur = fit.rank_rows(table, k=36).sort_index(), fit._problem.space.blur
     monkeypatch.setattr(fit._problem.space, "blur", 0.0)
     plain = fit.rank_rows(table, k=36).sort_index()
     same = ["mean", "rank_lower", "rank_upper", "p_top_k"]
     np.testing.assert_allclose(blurred[same], plain[same], atol=1e-9)
-    assert (blurred["sd"] > 1.1 * plain["sd"]).all()
+    assert blur > 0
+    assert (blurred["sd"] ** 2 - plain["sd"] ** 2).mean() == pytest.approx(blur**2, rel=0.2)
 
 
 def test_only_errors_that_change_no_choice_are_unrevealed():
