@@ -14,6 +14,7 @@ from bayesembed.data.ids import unique_labels
 from bayesembed.data.pairs import Pairs
 from bayesembed.data.sides import SIDES
 from bayesembed.data.wording import counted
+from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.nuts import NUTS
 from bayesembed.inference.svi import SVI
@@ -27,6 +28,8 @@ from bayesembed.models.kernels.cross_domain.luck import TRUE_LUCKS, Luck, shared
 from bayesembed.models.kernels.cross_domain.program import program
 from bayesembed.models.kernels.cross_domain.space import Floats
 from bayesembed.numerics.alignment import align_positions
+from bayesembed.posterior.accuracy import Accuracy
+from bayesembed.posterior.audit import audit
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer, blocks
 from bayesembed.posterior.units import Units, fingerprints
@@ -39,6 +42,11 @@ MOST_KERNEL_CELLS = 20_000_000  # in one step of the Gaussian kernel
 _KINDS = {"match": "match score", "closeness": "closeness"}
 _MONITORED = 50
 _FEWEST_GROUPS, _MOST_GROUPS, _FEWEST_RIVALS = 10, 50, 5  # in cross-validation
+
+
+class _Reversible(LinearDensity):
+    def position(self, draw: Arrays) -> NDArray[np.float64]:
+        return np.array([np.log(draw["temperature"]), draw["crowding"], np.log(draw["doubt"])])
 
 
 class CrossDomainProblem(Problem):
@@ -73,7 +81,7 @@ class CrossDomainProblem(Problem):
         target = Target(program, arguments | {"vectors": space.shape, "batch": self.batch})
         if isinstance(space, GaussianSpace):
             return target._replace(start=space.start)
-        density = partial(LinearDensity, **arguments)
+        density = partial(_Reversible, **arguments)
         return target._replace(compiled=lambda: density().compiled(), subsampled=density)
 
     def default_engine(self) -> Engine:
@@ -93,6 +101,12 @@ class CrossDomainProblem(Problem):
                 f"With the {engine.name} engine, the Gaussian kernel cannot take {counted(groups, 'group')} of up to "
                 f"{words:,} words at a time. Use `kernel='linear'`, or keep fewer words with `Pairs(max_words=...)`."
             )
+
+    def accuracy(self, run: Run, rng: Generator, threads: int) -> Accuracy:
+        """The compiled density is exact, and the program would take longer to compile than the fit took."""
+        if isinstance(run.engine, SVI) and isinstance(density := getattr(run.sampler, "density", None), _Reversible):
+            return audit(run, lambda: density, 1, self.monitored, rng, threads)
+        return super().accuracy(run, rng, threads)
 
     def align(self, sites: Arrays) -> Arrays:
         return sites | {"vector": align_positions(sites["vector"])} if self.space.shape else sites
