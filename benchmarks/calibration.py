@@ -89,7 +89,25 @@ CASES = {
     "program": ("`Program`, regression of 30 rows", be.Program(regression), {"x": columns(30), "y": np.zeros(30)}),
 }
 # The published rows: by case and engine, the number of data sets
-DATA_SETS = {}
+DATA_SETS = {
+    "latent": {"auto": 60, "nuts": 2, "svi": 7},
+    "directed": {"auto": 6},
+    "weighted": {"auto": 5},
+    "blocks": {"auto": 9, "bootstrap": 10},
+    "mixed": {"auto": 2, "svi": 2},
+    "lda": {"auto": 23, "bootstrap": 2},
+    "tpme": {"auto": 7},
+    "dcode": {"auto": 13},
+    "dcode-larger": {"auto": 5},
+    "linear": {"auto": 100},
+    "linear-unknown": {"auto": 11, "svi": 7, "bootstrap": 2},
+    "pendulum": {"auto": 15},
+    "pendulum-unknown": {"bootstrap": 2},
+    "tree": {"auto": 21},
+    "cross": {"auto": 12, "svi": 3},
+    "gaussian": {"auto": 3},
+    "program": {"auto": 20, "gibbs": 7, "svi": 2, "bootstrap": 3},
+}
 
 
 def calibrated(case, engine, n, cache):
