@@ -77,7 +77,7 @@ class _Replicates(ClimbingSampler):
         self.resample, self.settings = resample, settings
 
     def draw(self, state: Arrays, steps: range, rng: Generator) -> Batch:
-        if climb := self.take_climb(state):
+        if climb := self.take_climb(state, rng):
             state.update(self._origin(climb, rng))
         replicates = (
             self._around_guide(state["guide"], rng) if "guide" in state else self._from_stack(state, number, rng)

@@ -30,11 +30,10 @@ class Chain:
         return dict(self.rng.bit_generator.state)
 
     def advance(self, sampler: Sampler, goal: int, stride: int) -> None:
-        steps = range(self.steps, goal)
-        if steps and goal <= sampler.warmup:
+        if steps := range(self.steps, min(goal, sampler.warmup)):
             sampler.warm(self.state, steps, self.rng)
-        elif steps:
-            first_kept = (sampler.warmup - self.steps - 1) % stride
+        if steps := range(max(self.steps, sampler.warmup), goal):
+            first_kept = (sampler.warmup - steps.start - 1) % stride
             self.batches.append(select(sampler.draw(self.state, steps, self.rng), slice(first_kept, None, stride)))
         self.steps = goal
 

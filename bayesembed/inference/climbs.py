@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from bayesembed.inference.engine import Arrays, Averaging, Batch, Density, Generator, Sampler, Search, Target, Vector
+from bayesembed.inference.minibatches import MinibatchDensity
 from bayesembed.inference.svi import FIRST_SD, SVI, Approximation, has_settled
 from bayesembed.inference.traced import TracedDensity
 from bayesembed.numerics.arrays import stack_padded
@@ -75,6 +76,7 @@ def choose_climber(target: Target, steps: int | None, effort: float = 1.0, for_d
     density, count = target.subsampled() if target.subsampled else TracedDensity(target), steps or _USUAL_STEPS
     if isinstance(density, TracedDensity) and not density.subsampled:
         return Climber(count, partial(_ExactGaussian, density), density)
+    density = MinibatchDensity(density) if isinstance(density, TracedDensity) else density
     count = steps or int(effort * count)
     return Climber(count, partial(_NoisyGaussian, density, count), density)
 
@@ -82,19 +84,22 @@ def choose_climber(target: Target, steps: int | None, effort: float = 1.0, for_d
 class ClimbingSampler:
     """A sampler whose warm-up is a climb. The climb is no array, but it has left the state by the first draw."""
 
+    warms_in_place = True
+
     def __init__(self, climber: Climber) -> None:
         self.climber, self.warmup = climber, climber.steps
 
     def start(self, rng: Generator) -> Arrays:
-        return {"climb": cast(Any, self.climber.begin(rng))}
+        return {"climb": np.zeros(0)}  # it begins where the chain takes its first step, which may be on a worker
 
     def warm(self, state: Arrays, steps: range, rng: Generator) -> None:
-        cast(Climb, state["climb"]).advance(steps, rng)
+        state["climb"] = climb = cast(Any, self.take_climb(state, rng))
+        climb.advance(steps, rng)
 
-    @staticmethod
-    def take_climb(state: Arrays) -> Climb | None:
+    def take_climb(self, state: Arrays, rng: Generator) -> Climb | None:
         """The warm-up's climb, the first time that it is asked for."""
-        return cast(Climb | None, state.pop("climb", None))
+        climb = state.pop("climb", None)
+        return self.climber.begin(rng) if isinstance(climb, np.ndarray) else climb
 
 
 def stack_draws(draws: list[Arrays]) -> Arrays:

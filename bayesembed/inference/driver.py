@@ -219,7 +219,9 @@ class _Team:
 
     def _round(self, goal: int) -> None:
         began, count = time.monotonic(), goal - self.steps
-        if self.crew.round_seconds:
+        if self.controls.executor is not None and not self._can_move:
+            count = self.sampler.warmup + 1
+        elif self.crew.round_seconds:
             count = min(count, self.round_size)
         elif getattr(self.sampler, "lockstep", False):
             count = min(count, _LOCKSTEP_ROUND)
@@ -232,8 +234,13 @@ class _Team:
         if self.controls.checkpoint and self.controls.checkpoint.is_due:
             self._save()
 
+    @property
+    def _can_move(self) -> bool:
+        """Whether the chains' states can leave their process."""
+        return self.steps > self.sampler.warmup or not getattr(self.sampler, "warms_in_place", False)
+
     def _save(self) -> None:
-        if self.controls.checkpoint:
+        if self.controls.checkpoint and self._can_move:
             self.controls.checkpoint.write(Stage(self.chains, self.plan))
 
     def _thin(self) -> None:

@@ -28,6 +28,10 @@ class Sampler(Protocol):
 
     Steps are numbered from zero, and the first `warmup` of them only tune. The outcome must not depend on how the
     steps are split among calls.
+
+    A sampler may set further attributes to True: `instant` if its draws take less time than threads would,
+    `lockstep` if several processes must make the same calls in the same order, and `warms_in_place` if its state
+    holds more than arrays until the first draw.
     """
 
     warmup: int

@@ -59,7 +59,7 @@ class _Restarts(ClimbingSampler):
         return super().start(rng) | {"deterministic": np.array(self.deterministic)}
 
     def draw(self, state: Arrays, steps: range, rng: Generator) -> Batch:
-        summits = [(self.take_climb(state) or self.climber.whole(rng)).summit(rng) for _ in steps]
+        summits = [(self.take_climb(state, rng) or self.climber.whole(rng)).summit(rng) for _ in steps]
         objectives, draws, settled = zip(*summits, strict=True)
         stats = {"objective": np.where(np.isnan(objectives), -np.inf, objectives), "settled": np.array(settled)}
         state["objectives"] = np.append(state.get("objectives", []), stats["objective"])

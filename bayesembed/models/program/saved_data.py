@@ -21,7 +21,7 @@ def to_dataset(target: Target, layout: Layout) -> Any:
         attributes["layout"] = layout.dumps()
         attributes["constants"] = typed_json.dumps({n: x for n, x in target.arguments.items() if n not in arrays})
     except DataError as error:  # the draws are still worth saving
-        return xr.Dataset(attrs=attributes | {"refusal": str(error)})
+        return xr.Dataset(attrs=attributes | {"refusal": str(error), "probe": _probe(target)})
     variables = {name: ([f"{name} axis {axis}" for axis in range(x.ndim)], x) for name, x in arrays.items()}
     return xr.Dataset(variables, attrs=attributes | {"probe": _probe(target)})
 
