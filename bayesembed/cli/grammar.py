@@ -128,7 +128,9 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
     parser.add_argument("--statistics", **several, metavar="NAME", help="which of the model's to compare [all]")
     parser.add_argument("--plot", type=paths.picture, metavar="FILE", help="also draw them, as .png, .svg or .pdf")
 
-    add_out(command(verbs.report, "FIT [--out FILE]"), "where to write it [the fit's name, with .html]")
+    parser = command(verbs.report, "FIT [--out FILE] [--attributes NAME ...]")
+    add_out(parser, "where to write it [the fit's name, with .html]")
+    parser.add_argument("--attributes", nargs="+", metavar="NAME", help="of nodes or people, to show on the map [none]")
 
     parser = command(verbs.predict, "FIT ROWS [options]", "prob", "kind", prints=True)
     parser.add_argument("rows", type=_path, metavar="ROWS", help="a table with a column for each field")

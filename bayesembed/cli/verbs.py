@@ -88,7 +88,7 @@ def check(given: Namespace, outcome: Outcome) -> "pd.DataFrame":
 def report(given: Namespace, outcome: Outcome) -> None:
     """Write a fit's report as one HTML page."""
     given.out = given.out or given.fit.with_suffix(".html")
-    outcome.notes.append(f"Wrote {str(_load(given, outcome).report(given.out))!r}.")
+    outcome.notes.append(f"Wrote {str(_load(given, outcome).report(given.out, attributes=given.attributes))!r}.")
 
 
 def show(given: Namespace, outcome: Outcome) -> Any:

@@ -10,8 +10,6 @@ from bayesembed.data.errors import DataError
 
 ByNode: TypeAlias = Hashable | pd.Series | Mapping[Hashable, Any]
 
-_MOST_SHOWN = 4
-
 
 def values_by_id(given: ByNode, table: pd.DataFrame, locate: Callable[[Iterable[Hashable]], np.ndarray]) -> pd.Series:
     """A column of the table, or a Series or dict by id, in the order of the table's rows."""
@@ -24,8 +22,3 @@ def values_by_id(given: ByNode, table: pd.DataFrame, locate: Callable[[Iterable[
         choices = f"Choose from {', '.join(map(repr, table))}, or give" if len(table.columns) else "Give"
         raise DataError(f"There is no attribute {given!r}. {choices} a Series or dict by id.")
     return table[given]
-
-
-def shown_attributes(table: pd.DataFrame) -> pd.DataFrame:
-    """The first few columns, by row position, for a map to show on hovering."""
-    return table.iloc[:, :_MOST_SHOWN].reset_index(drop=True)

@@ -62,9 +62,7 @@ class _DrawsAlone(Problem):
         return {site: draws.to_numpy() for site, draws in self._variables.items()}
 
     def identified(self, sites: Arrays) -> Arrays:
-        return {
-            site: sites[site] if site in sites else self._variables[site].to_numpy() for site in self.saved.identified
-        }
+        return self.saved.identified
 
     def axes(self) -> tuple[dict[str, list[str]], dict[str, Any]]:
         dims = {site: list(map(str, draws.dims[2:])) for site, draws in self._variables.items()}

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
 from statistics import NormalDist
@@ -15,6 +15,7 @@ import pandas as pd
 from matplotlib.colors import to_hex
 from numpy.typing import NDArray
 
+from bayesembed.data.errors import DataError
 from bayesembed.numerics.arrays import Floats, spaced
 from bayesembed.plots import look
 from bayesembed.plots.cells import write_cells
@@ -55,6 +56,7 @@ class PointMap:
     Attributes:
         points: indexed by name, with `mean_0`, `mean_1` and so on. With `sd_0`, `sd_1` and `corr` they have regions.
         values: what hovering shows. The columns of text are also searched.
+        attributes: the user's own columns, which may be private. They enter a page only through `revealing`.
         weight: the heaviest points are the first to be named, and the last to be left out.
         links: pairs of rows. Without any, a point's neighbours are the nearest ones in all dimensions.
         color: categories, whose name heads the legend. Ordered ones get a scale of colours.
@@ -69,6 +71,7 @@ class PointMap:
 
     points: pd.DataFrame
     values: pd.DataFrame = field(default_factory=pd.DataFrame)
+    attributes: pd.DataFrame = field(default_factory=pd.DataFrame)
     weight: NDArray[Any] | None = None
     links: Ints | None = None
     directed: bool = False
@@ -80,6 +83,13 @@ class PointMap:
     inner: bool = False
     is_layout: bool = False
     notes: Sequence[str] = ()
+
+    def revealing(self, names: Sequence[Hashable]) -> "PointMap":
+        """The map with these attributes among its values."""
+        if absent := [name for name in names if name not in self.attributes]:
+            raise DataError(f"There is no attribute {absent[0]!r}. The map's points have {list(self.attributes)}.")
+        parts = self.values, self.attributes[list(names)]
+        return replace(self, values=pd.concat([part.reset_index(drop=True) for part in parts], axis=1))
 
     def atlas(self, cap: Cap) -> dict[str, Any]:
         """The data of the script: as much of the map as the cap allows."""

@@ -2,8 +2,8 @@
 
 import hashlib
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from io import BytesIO
 from typing import Any
@@ -35,6 +35,13 @@ class Section:
     table: pd.DataFrame | None = None
     figure: Figure | None = None
     point_map: PointMap | None = None
+
+
+def revealing(sections: Sequence[Section], attributes: Hashable | list[Hashable]) -> list[Section]:
+    if not any(section.point_map for section in sections):
+        raise ValueError("This fit has no map on which to show `attributes`.")
+    names = attributes if isinstance(attributes, list) else [attributes]
+    return [replace(each, point_map=each.point_map and each.point_map.revealing(names)) for each in sections]
 
 
 def render_page(title: str, verdict: str, ok: bool, sections: Sequence[Section]) -> str:

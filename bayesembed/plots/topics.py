@@ -119,8 +119,7 @@ def map_topics(
         xy, spread, corr = _lay_out(positions[draws[:, None], topic, rows])
         columns = np.column_stack([xy, spread * (len(draws) > 1), corr])
         points.append(pd.DataFrame(columns, people.index[rows], ["mean_0", "mean_1", "sd_0", "sd_1", "corr"]))
-        counts = pd.DataFrame({"links sent": sent[rows], "links received": received[rows]})
-        values.append(pd.concat([people.iloc[rows].reset_index(drop=True), counts], axis=1))
+        values.append(pd.DataFrame({"links sent": sent[rows], "links received": received[rows]}, rows))
         links.append(start + np.argwhere(mail[np.ix_(rows, rows)] >= _LEAST_TRAFFIC))
         weights.append((sent + received)[rows])
         start += len(rows)
@@ -133,7 +132,8 @@ def map_topics(
     ]
     return PointMap(
         pd.concat(points),
-        pd.concat(values),
+        counts := pd.concat(values),
+        attributes=people.iloc[counts.index],
         weight=np.concatenate(weights),
         links=np.concatenate(links),
         directed=True,

@@ -250,14 +250,18 @@ class Fit:
         name, k, prob = (table.attrs.get(key) for key in ("score_name", "k", "prob"))
         return plot_ranking(table, labels=labels, score_name=name or "score", k=k, prob=prob, ax=ax)
 
-    def report(self, path: str | os.PathLike[str]) -> Path:
-        """Write one self-contained HTML page. A failed write leaves an earlier file whole."""
+    def report(self, path: str | os.PathLike[str], *, attributes: Hashable | list[Hashable] | None = None) -> Path:
+        """Write one self-contained HTML page. A failed write leaves an earlier file whole.
+
+        Its map shows and searches the `attributes` of nodes or people that are named, and holds no others.
+        """
         from bayesembed.plots.look import without_glyph_warnings
-        from bayesembed.plots.report import render_page
+        from bayesembed.plots.report import render_page, revealing
 
         path = require_writable(path)
         with without_glyph_warnings():
-            sections = [*self._overview(), *self._findings(), *self._checks()]
+            overview = self._overview() if attributes is None else revealing(self._overview(), attributes)
+            sections = [*overview, *self._findings(), *self._checks()]
             sections += self._parameters(_REPORTED_PARAMETERS, with_traces=self.engine.exact)
             page = render_page(self._title, self.diagnostics.verdict, self.diagnostics.ok, sections)
         with replacing(path) as file:

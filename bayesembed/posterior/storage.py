@@ -35,7 +35,7 @@ class Saved(NamedTuple):
     settings: str | None
     written: str  # the model's repr
     description: list[str]
-    identified: list[str]
+    identified: Arrays
     posterior: "xr.Dataset"
     data: "xr.Dataset"
     run: Run
@@ -46,14 +46,15 @@ def write(path: Path, problem: Problem, run: Run, diagnostics: Diagnostics) -> N
     import xarray as xr
 
     aligned, axes = problem.align(run.sites), problem.axes()
+    identified, settings = problem.identified(run.sites), problem.model and encode_settings(problem.model.settings())
     header = {
         "version": __version__,
         "model": problem.name,
-        "settings": encode_settings(problem.model.settings()) if problem.model else None,
+        "settings": settings,
         "written": problem.written,
         "description": problem.describe(),
         "sites": list(run.sites),
-        "identified": list(problem.identified(run.sites)),
+        "identified": list(identified),
         "engine": _described(run.engine),
         "run": {name: getattr(run, name) for name in ("streams", "steps", "stride", "warmed", "ending")},
         "diagnostics": asdict(diagnostics),
@@ -65,6 +66,8 @@ def write(path: Path, problem: Problem, run: Run, diagnostics: Diagnostics) -> N
         "sample_stats": as_dataset(run.stats, *axes),
         # Scores come from the draws as they were made, so that a loaded fit agrees to the last digit.
         "unaligned": as_dataset({site: x for site, x in run.sites.items() if x is not aligned.get(site)}, *axes),
+        # A model that holds code is not there to derive these again.
+        "derived": as_dataset({k: x for k, x in identified.items() if not settings and x is not aligned.get(k)}, *axes),
         "states": xr.Dataset({name: ([f"{name}_{axis}" for axis in range(x.ndim)], x) for name, x in states.items()}),
         "data": problem.to_dataset(),
     }
@@ -126,7 +129,9 @@ def read(path: Path) -> Saved:
         ],
         **header["run"],
     )
-    about = {name: header[name] for name in ("model", "settings", "written", "description", "identified")}
+    about = {name: header[name] for name in ("model", "settings", "written", "description")}
+    shown = arrays("posterior") | (arrays("derived") if "derived" in tree.children else {})
+    about["identified"] = {site: shown[name] for site in header["identified"] if (name := variable_name(site)) in shown}
     posterior, data = tree["posterior"].to_dataset(), tree["data"].to_dataset()
     return Saved(**about, posterior=posterior, data=data, run=run, diagnostics=diagnostics)
 

@@ -86,7 +86,7 @@ def save_and_load(case, fit):
     fit.save("fit.nc")
     loaded = case.load("fit.nc")
     assert (type(loaded), repr(loaded)) == (type(fit), repr(fit))
-    pd.testing.assert_frame_equal(loaded.summary(), fit.summary())
+    pd.testing.assert_frame_equal(be.load("fit.nc").summary(), fit.summary())
     np.testing.assert_array_equal(*(case.answer(each.extend(2, progress=False)) for each in (loaded, fit)))
 
 

@@ -224,12 +224,12 @@ def test_a_thing_is_followed_across_frames(show):
 @pytest.mark.parametrize("form", ["report", "notebook"])
 def test_odd_labels_stay_text(show, odd_fit, odd_view, odd_labels, tmp_path, form):
     checked = odd_fit.check({label: lambda network: network.n_ties for label in odd_labels}, n=3)
-    report = form == "report" and odd_fit.report(tmp_path / "report.html").read_text("utf-8")
+    report = form == "report" and odd_fit.report(tmp_path / "report.html", attributes=odd_labels[2]).read_text("utf-8")
     page = show(report or odd_view + checked._repr_html_())
     assert set(odd_labels) >= set(labels(page)) > set()
     for label in odd_labels:
         shown = choose(page, label)
-        assert (shown["name"], shown[odd_labels[2]]) == (label, odd_labels[0])
+        assert (shown["name"], shown.get(odd_labels[2])) == (label, odd_labels[0] if report else None)
         assert report or label in page.get_by_role("rowheader").all_text_contents()
     assert page.evaluate("window.hacked") is None
     assert page.locator("img:not([src^='data:'])").count() == 0

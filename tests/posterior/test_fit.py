@@ -142,3 +142,15 @@ def test_nothing_builds_an_array_of_draws_by_nodes_by_nodes(quick_fit):
 def test_many_queries_among_many_nodes_are_ranked_in_bounded_memory(quick_fit, n, queries):
     fit = rough_fit(quick_fit, n, 500)
     assert peak_bytes(lambda: [fit.rank(source=source) for source in range(queries)]) < 2**28
+
+
+def test_a_page_holds_only_the_attributes_that_are_named(quick_fit, tmp_path):
+    graph = nx.path_graph(4)
+    for node, office in zip(graph, ["Oslo", "Lima", "Rome", "Bern"], strict=True):
+        graph.nodes[node].update(illness="measles", office=office)
+    fit = quick_fit(graph)
+    page = fit.report(tmp_path / "page.html", attributes="office").read_text("utf-8")
+    assert ("Lima" in page, "measles" in page) == (True, False)
+    assert "Lima" not in fit._repr_html_()
+    with pytest.raises(be.DataError, match="no attribute 'town'"):
+        fit.report(tmp_path / "page.html", attributes=["town"])

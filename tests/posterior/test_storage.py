@@ -199,3 +199,14 @@ def test_a_disk_that_fills_up_leaves_the_old_file_whole(saved, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"fit.nc": b"old"}
+
+
+@pytest.mark.system
+def test_a_fit_without_its_model_summarises_what_the_model_would_derive(quick_fit, tmp_path):
+    class Mine(dist.Normal):
+        pass
+
+    model = be.LatentSpace(dim="auto", intercept=Mine(0.0, 1.0))
+    fit = quick_fit(nx.path_graph(6), model, engine=be.SVI(steps=20), draws=10)
+    fit.save(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(be.load(tmp_path / "fit.nc").summary(), fit.summary())

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesembed.data.attributes import shown_attributes
 from bayesembed.data.roles import ROLES
 from bayesembed.models.networks import centrality
 from bayesembed.models.networks.tie_rankings import Search, TieRanking
@@ -100,8 +99,7 @@ class NetworkFit(Fit):
 
     def _node_values(self, **estimates: Any) -> pd.DataFrame:
         """What hovering over a node shows."""
-        found = pd.DataFrame({**estimates, "ties": self._degrees})
-        return pd.concat([found, shown_attributes(self.data.attributes)], axis=1)
+        return pd.DataFrame({**estimates, "ties": self._degrees})
 
     @property
     def _degrees(self) -> NDArray[np.intp]:

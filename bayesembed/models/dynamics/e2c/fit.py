@@ -11,7 +11,6 @@ from scipy.special import expit, logsumexp, ndtri
 from bayesembed.control.controller import Controller
 from bayesembed.control.planners import Planner
 from bayesembed.control.task import Task
-from bayesembed.data.attributes import shown_attributes
 from bayesembed.data.errors import DataError, require_between, require_count
 from bayesembed.data.ids import as_index
 from bayesembed.data.images import as_unit
@@ -254,7 +253,7 @@ class E2CFit(Fit):
         states = pd.DataFrame(self.data.state).rename(columns=lambda x: x if isinstance(x, str) else f"state {x}")
         if not states.empty and (first := states.iloc[:, 0].astype(float)).nunique() > 1 and np.isfinite(first).all():
             color = pd.cut(first, _SHADES, precision=2).rename(f"range of {first.name}")
-        return PointMap(points, shown_attributes(states), color=color, notes=["Each point is the code of an image."])
+        return PointMap(points, attributes=states, color=color, notes=["Each point is the code of an image."])
 
     def _findings(self) -> list["Section"]:
         from bayesembed.plots.report import Section

@@ -189,6 +189,7 @@ class CommunityFit(NetworkFit):
         return PointMap(
             place_nodes(self._nodes, self.data.pairs),
             self._node_values(probability=nodes.probability, **second),
+            attributes=self.data.attributes,
             weight=self._degrees,
             links=self.data.pairs,
             directed=self.data.directed,

@@ -179,6 +179,7 @@ class LatentSpaceFit(NetworkFit):
         return PointMap(
             self._points.set_axis(self._plain_ids),
             self._node_values(**values),
+            attributes=self.data.attributes,
             weight=self._degrees,
             links=self.data.pairs,
             directed=self.data.directed,

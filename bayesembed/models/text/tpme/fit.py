@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesembed.data.attributes import ByNode, shown_attributes, values_by_id
+from bayesembed.data.attributes import ByNode, values_by_id
 from bayesembed.data.errors import DataError
 from bayesembed.data.ids import locate
 from bayesembed.models.text.topics.fit import TopicFit
@@ -105,5 +105,5 @@ class TPMEFit(TopicFit):
         from bayesembed.plots.topics import map_topics
 
         positions = flatten(self._matched)["position"]
-        people = shown_attributes(self.data.attributes).set_axis(self.data.people)
+        people = self.data.attributes.set_axis(self.data.people)
         return map_topics(self._shown_topics(6), people, positions, self._traffic)

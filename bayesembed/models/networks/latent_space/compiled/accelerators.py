@@ -1,6 +1,7 @@
 """Hands the compiled kernels to the engines, and names what they return."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -99,7 +100,7 @@ class FusedDensity(_Accelerator):
 
 
 def _cut(listed: Listed, first: int, stop: int) -> Listed:
-    columns = {
+    columns: dict[str, Any] = {
         name: np.pad(getattr(listed, name)[:, first:stop], ((0, 0), (0, WIDTH)))
         for name in ("marks", "responses", "covariates")
     }
