@@ -4,6 +4,7 @@ Each step of the warm-up turns the counts into Gaussian factors around the prese
 entity and feature under them, and improves the scales. A chain's state holds the beliefs and the factors.
 """
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,7 @@ _NEAR = 5.0  # posterior standard deviations
 _DAMPING = 0.5  # entities and features move at once, and each would correct the same misfit
 _MOMENTUM, _CAUTION, _LONGEST_MOVE = 0.6, 0.4, 1.0
 _SETTLED_MOVE, _SETTLED_SCALE = 0.02, 0.03  # in posterior standard deviations, and as a share
+_HABIT_NUDGE, _RESPONDING = 0.1, 5  # to its log, and the iterations in which the map responds
 _UNDONE = 0.02  # the share that is left of a step that counts as taken back
 _MOST_CELLS = 100_000  # from which an overdispersion is learned
 
@@ -90,6 +92,27 @@ class Iteration:
         state["scalars"][:] = list(logs.values())
         state["settled"][...] = learns and max(moves.values()) < _SETTLED_MOVE and change < _SETTLED_SCALE
 
+    def habit_error(self, state: Arrays) -> float:
+        """The mean square error of its log: its variance, and the way that it has yet to go.
+
+        Habit and the map explain the same counts. So both come from its slope at two held values, once the map has
+        made up for them.
+        """
+        log, place = self.logs(state)["habit"], list(self.design.priors).index("habit")
+
+        def slope(value: float) -> float:
+            held = copy.deepcopy(state)
+            for _ in range(_RESPONDING):
+                held["scalars"][place] = value
+                self.advance(held, _ABSORBING)
+            likelihood = self.dispersions(held, self.shares(held))["habit"]
+            return self.scales.slope_and_curvature("habit", value, likelihood.expected)[0]
+
+        below, above = slope(log - _HABIT_NUDGE), slope(log + _HABIT_NUDGE)
+        least = self.scales.of_prior("habit", log)[1]
+        curvature = max((below - above) / (2 * _HABIT_NUDGE), least)
+        return min(1 / curvature + ((below + above) / (2 * curvature)) ** 2, 1 / least)
+
     def dispersions(self, state: Arrays, shares: Floats) -> dict[str, Likelihood]:
         """The log likelihood of the log of each scalar that no walk has, from an even sample of the rows."""
         observed, (cells, rows), logs = self.observed, self._sample, self.logs(state)
@@ -100,7 +123,9 @@ class Iteration:
             kept, recalled = self._habits(habit, cells)
             noise = np.exp(overdispersion)
             of_rows = log_rising(totals[totals > 0] / noise, totals[totals > 0]).sum() / max(len(counts), 1)
-            return log_rising(sizes * (kept * shares + recalled + 1e-100) / noise, counts) - of_rows
+            shapes = sizes * (kept * shares + recalled + 1e-100) / noise
+            # What one cell's share gains the rest of its row lose, which a cell's term must include to vary rightly.
+            return log_rising(shapes, counts) - (shapes - shapes.mean(axis=0)) * np.log1p(noise) - of_rows
 
         def of_totals(log: float) -> Floats:
             shapes, widened = means / np.exp(log), np.logaddexp(0, log)

@@ -24,8 +24,8 @@ class PathSampler:
         self, iteration: Iteration, iterations: int, dense: bool, batch: int, earlier: Iterator[Arrays] | None = None
     ) -> None:
         self.iteration, self.warmup, self.dense, self.batch, self.earlier = iteration, iterations, dense, batch, earlier
-        self._batches: dict[int, tuple[int, Arrays]] = {}  # each chain's latest
-        self._joint: dict[int, Factors] = {}
+        self._batches: dict[bytes, tuple[int, Arrays]] = {}  # each chain's latest
+        self._joint: dict[bytes, Factors] = {}
 
     def start(self, rng: Generator) -> Arrays:
         return (
@@ -40,15 +40,12 @@ class PathSampler:
                 self.iteration.advance(state, number)
 
     def draw(self, state: Arrays, steps: range, rng: Generator) -> Batch:
-        picks = []
+        picks, chain = [], _name_of(state)
         for step in steps:
             number, place = divmod(step - self.warmup, self.batch)
-            if self._batches.get(id(state), [None])[0] != number:
-                self._batches[id(state)] = (
-                    number,
-                    self._new_batch(state, np.random.default_rng([*state["seed"], number])),
-                )
-            picks.append({site: x[place] for site, x in self._batches[id(state)][1].items()})
+            if self._batches.get(chain, [None])[0] != number:
+                self._batches[chain] = number, self._new_batch(state, np.random.default_rng([*state["seed"], number]))
+            picks.append({site: x[place] for site, x in self._batches[chain][1].items()})
         return Batch({site: np.stack([pick[site] for pick in picks]) for site in picks[0]}, {})
 
     def best(self, rng: Generator) -> tuple[float, Arrays, bool]:
@@ -82,14 +79,14 @@ class PathSampler:
     def _joint_noise(self, state: Arrays, logs: Logs, rng: Generator) -> Paths:
         """With all entities and features as one walker, which has a dense covariance."""
         iteration, (n_steps, *sizes) = self.iteration, self.iteration.design.shape
-        if id(state) not in self._joint:
+        if (chain := _name_of(state)) not in self._joint:
             precision = np.stack(
                 [iteration.span(state, slice(step, step + 1)).joint_precision() for step in range(n_steps)]
             )[:, None]
-            self._joint[id(state)] = Factors(precision, np.zeros(precision.shape[:-1]))
+            self._joint[chain] = Factors(precision, np.zeros(precision.shape[:-1]))
         counts = dict(zip(("entity", "feature"), sizes, strict=True))
         walk = Walk(*np.hstack([np.tile(iteration.scales.walk(part, logs), n) for part, n in counts.items()]))
-        noise = np.stack(Smoother(self._joint[id(state)], walk).noise(self.batch, rng))[:, :, 0]
+        noise = np.stack(Smoother(self._joint[chain], walk).noise(self.batch, rng))[:, :, 0]
         parts = zip(counts.items(), np.split(noise, [sizes[0] * iteration.design.dim], axis=2), strict=True)
         return {part: tuple(x.reshape(2, n_steps, n, -1, self.batch)) for (part, n), x in parts}
 
@@ -97,8 +94,12 @@ class PathSampler:
         """Laplace's approximation, for the logarithms."""
         iteration, logs = self.iteration, self.iteration.logs(state)
         places, covariance = {site: at for at, site in enumerate(logs)}, np.zeros((len(logs), len(logs)))
-        for site, log_likelihood in iteration.dispersions(state, iteration.shares(state)).items():
-            covariance[places[site], places[site]] = iteration.scales.variance(site, logs[site], log_likelihood)
+        for site, likelihood in iteration.dispersions(state, iteration.shares(state)).items():
+            covariance[places[site], places[site]] = (
+                iteration.habit_error(state)
+                if site == "habit"
+                else iteration.scales.variance(site, logs[site], likelihood)
+            )
 
         def spreads(part: str, at: Logs) -> list[Spread]:
             return iteration.smoother(state, part, at).moments()[1]
@@ -119,3 +120,8 @@ class PathSampler:
         }
         scalars = {site: np.full(position.shape[-1], np.exp(log)) for site, log in logs.items()}
         return scalars | {site: np.moveaxis(x, -1, 0).astype(np.float32, order="C") for site, x in arrays.items()}
+
+
+def _name_of(state: Arrays) -> bytes:
+    """Tells chains apart after their warm-up, also on a worker, which gets a new copy of the state in each round."""
+    return state["seed"].tobytes() + state["scalars"].tobytes()

@@ -91,10 +91,10 @@ class Scales:
 
     def improve(self, site: str, log: float, log_likelihood: Callable[[float], float]) -> float:
         """A step of Newton's method."""
-        slope, curvature = self._slope_and_curvature(site, log, log_likelihood)
+        slope, curvature = self.slope_and_curvature(site, log, log_likelihood)
         return log + np.clip(slope / max(curvature, _LEAST_CURVATURE), -_LONGEST_STEP, _LONGEST_STEP)
 
-    def _slope_and_curvature(
+    def slope_and_curvature(
         self, site: str, log: float, log_likelihood: Callable[[float], float]
     ) -> tuple[float, float]:
         prior = partial(np.interp, xp=_GRID, fp=self.tables[site])
@@ -117,12 +117,12 @@ class Scales:
 
     def variance(self, site: str, log: float, likelihood: Likelihood) -> float:
         """Of the log of a scalar that no walk has."""
-        curvature = self._slope_and_curvature(site, log, likelihood.expected)[1] - likelihood.missing_information(log)
+        curvature = self.slope_and_curvature(site, log, likelihood.expected)[1] - likelihood.missing_information(log)
         return 1 / max(curvature, self.of_prior(site, log)[1])
 
     def of_prior(self, site: str, log: float) -> tuple[float, float]:
         """Its slope and its curvature."""
-        slope, curvature = self._slope_and_curvature(site, log, lambda x: 0)
+        slope, curvature = self.slope_and_curvature(site, log, lambda x: 0)
         return slope, max(curvature, _LEAST_CURVATURE)
 
 

@@ -239,3 +239,20 @@ def test_other_engines_agree_with_the_smoother(blank, engine):
     print((ours["sd"] / theirs["sd"]).describe())
     assert np.median(np.abs(ours["mean"] - theirs["mean"]) / theirs["sd"]) < 0.4
     assert 0.7 < np.median(ours["sd"] / theirs["sd"]) < 1.3
+
+
+@pytest.mark.system
+def test_large_counts_pin_down_the_overdispersion(blank):
+    data, truth = be.DCODE().simulate(blank(10, 20, 6, 3000), seed=0)
+    logs = np.log(be.DCODE().fit(data, chains=2, progress=False).idata.posterior["overdispersion"].to_numpy())
+    assert logs.std() < 0.15  # a variance from 1,200 cells has a relative error of at least 0.04, and the prior 1.5
+    assert abs(logs.mean() - np.log(truth.values["overdispersion"])) < 4 * logs.std()
+
+
+def test_a_sampler_knows_a_chain_by_its_state_and_not_by_its_place_in_memory(shoppers):
+    fit = be.DCODE().fit(shoppers, chains=2, draws=20, progress=False)
+    sampler, reused = fit.engine.sampler(fit._problem.target()), {}
+    for chain, state in enumerate(fit._run.states):
+        reused.update(state)
+        drawn = sampler.draw(reused, range(sampler.warmup, sampler.warmup + 1), None)
+        np.testing.assert_array_equal(drawn.sites["position"][0], fit._run.sites["position"][chain, 0])
