@@ -26,7 +26,9 @@ from bayesembed.data.errors import DataError
 from bayesembed.inference.engine import Arrays, Generator, Target, Vector
 
 _START_TRIES = 100
+_MOST_VERSIONS = 12  # of one function that stay compiled
 TRACING = threading.RLock()
+_versions: dict[Any, list[Any]] = {}
 
 
 @partial(
@@ -88,6 +90,7 @@ class Call:
 def precompile(function: Any, *examples: Any, **static: Any) -> Callable[..., Any]:
     """A jitted function, compiled for arguments like these, that any thread can call and that returns NumPy arrays."""
     with TRACING, jax.enable_x64(True):
+        _make_room(function, examples, static)
         compiled = function.lower(*examples, **static).compile()
 
     def call(*arguments: Any) -> Any:
@@ -95,6 +98,17 @@ def precompile(function: Any, *examples: Any, **static: Any) -> Callable[..., An
             return jax.tree.map(np.array, compiled(*arguments))
 
     return call
+
+
+def _make_room(function: Any, examples: Any, static: dict[str, Any]) -> None:
+    """JAX keeps thousands of compiled versions, and some dozens of NUTS use up the memory maps that Linux allows."""
+    leaves, tree = jax.tree.flatten(examples)
+    versions, version = _versions.setdefault(function, []), (tree, list(map(np.shape, leaves)), static)
+    if version not in versions:
+        if len(versions) == _MOST_VERSIONS:
+            function.clear_cache()
+            versions.clear()
+        versions.append(version)
 
 
 _potential_and_gradient = jax.jit(jax.value_and_grad(Call.potential, argnums=1))
@@ -136,6 +150,7 @@ def trace_program(target: Target) -> Traced:
         lowest, highest = _discrete_ranges(call, trace)
         call, origin = replace(call, discrete=highest), np.zeros(call.size)
         call = replace(call, fingerprint=fingerprint(_outputs, call, origin))
+        _make_room(_index_faults, (call, origin), {})
         if fault := _index_faults(call, origin)[0].get():  # JAX would quietly use the last entry
             raise DataError(f"The program uses an index past the end of an array; indices count from 0. {fault}")
     return Traced(call, list(trace), bool(_subsampled_plates(trace)), lowest)
