@@ -60,6 +60,16 @@ def measure(starts: Ints, size: Floats, found: Floats, ks: Sequence[int], *, fir
     return {name: np.where(positives > 0, values.clip(0, 1), np.nan) for name, values in metrics.items()}
 
 
+def steps(positives: Floats, ks: Sequence[int]) -> dict[str, Floats]:
+    """By list, the jump in each coarse metric when a positive crosses rank `k`, or for MRR leaves the first place."""
+    jumps = {"MRR": np.full(len(positives), 0.5)}
+    for k in ks:
+        best = np.cumsum(1 / np.log2(2 + np.arange(min(k, positives.max()))))[positives.clip(max=k).astype(int) - 1]
+        jumps[f"precision@{k}"], jumps[f"recall@{k}"] = np.full(len(positives), 1 / k), 1 / positives
+        jumps[f"hits@{k}"], jumps[f"NDCG@{k}"] = np.ones(len(positives)), 1 / np.log2(1 + k) / best
+    return jumps
+
+
 def _first_positive(above: Floats, size: Floats, found: Floats) -> tuple[Ints, Floats, Floats]:
     """The ranks that each block's first positive can take when its rows are shuffled, with their chances."""
     options = (size - found + 1).astype(int)

@@ -37,7 +37,8 @@ def ranking_metrics(
     for each row, metrics are averaged over the queries that have a positive. Without, all rows are one list. Ids in
     `groups` mark rows or queries that are not independent, and so are resampled together.
     """
-    (replicates,), units, trials = _measure(read_predictions(outcome, {"score": score}, query, groups), k, prob, seed)
+    rows = read_predictions(outcome, {"score": score}, query, groups)
+    (replicates,), units, trials = _measure(rows, _read_ks(k), prob, seed)
     estimate = replicates.to_numpy()[0]
     error = resampling.standard_error(replicates.to_numpy()[1:], units, prob)
     interval = resampling.share_interval(estimate, resampling.effective_trials(estimate, error, trials), prob)
@@ -62,10 +63,33 @@ def ranking_difference(
 ) -> pd.DataFrame:
     """The `ranking_metrics` of `score` less those of `baseline`. Both are resampled alike, so shared luck cancels."""
     rows = read_predictions(outcome, {"score": score, "baseline": baseline}, query, groups)
-    (ours, theirs), units, _ = _measure(rows, k, prob, seed)
+    (ours, theirs), units, _ = _measure(rows, ks := _read_ks(k), prob, seed)
     gaps = (ours - theirs).to_numpy()
-    interval = resampling.normal_interval(gaps[0], resampling.standard_error(gaps[1:], units, prob), prob)
-    return _table(gaps[0], interval.clip(-1, 1), units)
+    error = resampling.standard_error(gaps[1:], units, prob)
+    unseen = _unseen_error(rows, ks).reindex(units.index, fill_value=0).to_numpy()
+    # The replicates of one list already move rows across rank k, so there it is only a floor.
+    error = np.maximum(error, unseen) if rows.query is None else np.hypot(error, unseen)
+    return _table(gaps[0], resampling.normal_interval(gaps[0], error, prob).clip(-1, 1), units)
+
+
+def _unseen_error(rows: Predictions, ks: list[int]) -> pd.Series:
+    """By metric, the error from half a disagreement each way, as in Agresti and Min's interval for paired shares.
+
+    A coarse metric tells two scorers apart in few lists or none, and no resampling shows what has not been seen.
+    """
+    ours, theirs = (np.unique_inverse(score).inverse_indices for score in rows.scores)
+    if np.array_equal(ours, theirs):
+        return pd.Series(dtype=float)  # they are one ranking
+    positives = np.bincount(np.zeros(len(rows.outcome), int) if rows.query is None else rows.query, rows.outcome)
+    steps = pd.DataFrame(ranked_lists.steps(positives[positives > 0].astype(float), ks))
+    return (steps**2).mean() ** 0.5 / len(steps)
+
+
+def _read_ks(k: Any) -> list[int]:
+    ks = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
+    for each in ks:
+        require_count("k", each)
+    return ks
 
 
 def _table(estimate: Floats, interval: Floats, units: pd.Series) -> pd.DataFrame:
@@ -73,11 +97,8 @@ def _table(estimate: Floats, interval: Floats, units: pd.Series) -> pd.DataFrame
     return pd.DataFrame(columns).rename_axis("metric")
 
 
-def _measure(rows: Predictions, k: Any, prob: float, seed: int) -> _Measured:
+def _measure(rows: Predictions, ks: list[int], prob: float, seed: int) -> _Measured:
     require_between("prob", prob, 1)
-    ks = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
-    for each in ks:
-        require_count("k", each)
     if not rows.outcome.any():
         raise DataError("No `outcome` is true, so there is nothing to find. Include rows that happened.")
     return _pooled(rows, ks, seed) if rows.query is None else _by_query(rows, rows.query, ks, seed)

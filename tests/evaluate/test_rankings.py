@@ -133,3 +133,11 @@ def test_intervals_cover_the_true_auc(shape, trials):
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(be.DataError, match=message):
         ranking_metrics(**{"outcome": [0, 1, 1], "score": [1, 2, 3]} | arguments)
+
+
+def test_scorers_that_happen_to_agree_on_every_hit_may_still_differ():
+    outcome, score = np.eye(20, 30, dtype=bool), np.random.default_rng(0).random((2, 20, 30))
+    first, second = score + outcome
+    found = ranking_difference(outcome, first, second).loc["hits@10"]
+    assert found.upper == -found.lower == pytest.approx(stats.norm.ppf(0.95) / 20)
+    assert not ranking_difference(outcome, first, np.exp(first))[["lower", "upper"]].any(axis=None)
