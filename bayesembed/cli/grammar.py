@@ -27,6 +27,7 @@ _PASSED: dict[str, tuple[Callable[[str], Any], str, str]] = {  # to the Python c
     "k": (int, "N", "how many of the best to give [10]"),
     "by": (str, "ORDER", "mean, lower, upper or thompson [mean]"),
     "kind": (str, "SCORE", "another of the model's scores, such as weight"),
+    "site": (str, "SITE", "of a `be.Program`: score the entries of this site, whose axes are then the fields"),
     "n": (int, "N", "simulated data sets [200, or fewer for large data]"),
 }
 _SYNTAX = (
@@ -115,8 +116,8 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
 
     command(verbs.summary, "FIT [options]", "prob", prints=True)
 
-    usage = "FIT (--FIELD VALUE ... | --rows FILE) [options]"
-    parser = command(verbs.rank, usage, "k", "by", "prob", "seed", "kind", prints=True)
+    usage = "FIT (--FIELD VALUE ... | --rows FILE | --site SITE) [options]"
+    parser = command(verbs.rank, usage, "k", "by", "prob", "seed", "kind", "site", prints=True)
     about = "the same as --FIELD VALUE. Give every field but one, such as source=Cosette, and that one is ranked"
     parser.add_argument("fields", metavar="FIELD=VALUE", type=_field, nargs="*", default=[], help=about)
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
@@ -132,7 +133,7 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
     add_out(parser, "where to write it [the fit's name, with .html]")
     parser.add_argument("--attributes", nargs="+", metavar="NAME", help="of nodes or people, to show on the map [none]")
 
-    parser = command(verbs.predict, "FIT ROWS [options]", "prob", "kind", prints=True)
+    parser = command(verbs.predict, "FIT ROWS [options]", "prob", "kind", "site", prints=True)
     parser.add_argument("rows", type=_path, metavar="ROWS", help="a table with a column for each field")
 
     parser = command(verbs.show, "FIT [TABLE] [options]", prints=True)

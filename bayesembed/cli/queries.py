@@ -28,8 +28,10 @@ class Queries:
         self._problem, self._fields = problem, [*problem.fields, *problem.optional_fields]
         self._holds_numbers = isinstance(problem, ColumnsProblem)
 
-    def query(self, written: Iterable[tuple[str, str]], flags: Sequence[str]) -> tuple[dict[str, Any], Any]:
-        """The fields that were given, and the one that is left to rank. An unknown one may be a typo of `flags`."""
+    def query(
+        self, written: Iterable[tuple[str, str]], flags: Sequence[str], several: bool
+    ) -> tuple[dict[str, Any], Any]:
+        """The given fields, and the first that is left to rank, of `several` or one. An unknown one may be a flag."""
         query, names = {}, ", ".join(map(str, self._problem.fields))
         for name, text in written:
             if (field := self._field(name)) is None:
@@ -38,7 +40,8 @@ class Queries:
             if field in query:
                 raise UsageError(f"The field {field!r} is given twice. Put several queries in a file for --rows.")
             (query[field],) = self.values(field, [text])
-        if len(left := [field for field in self._problem.fields if field not in query]) != 1:
+        left = [field for field in self._problem.fields if field not in query]
+        if not left or (len(left) > 1 and not several):
             raise UsageError(f"Give all but one of the fields {names} as --FIELD VALUE, or a table of them as --rows.")
         return query, left[0]
 

@@ -57,19 +57,19 @@ def rank(given: Namespace, outcome: Outcome) -> "pd.DataFrame":
     if given.within and not given.rows:
         raise UsageError("--within groups the rows of a table. Give its file with --rows.")
     loaded = _load(given, outcome, reads=given.rows)
-    queries = _queries(loaded)
+    queries = _queries(loaded, call)
     if given.rows:
         rows, within = queries.rows(given.rows, given.within or [])
         return loaded.rank_rows(rows, within or None, **call)
-    query, ranked = queries.query(written, given.flags)
+    query, ranked = queries.query(written, given.flags, several="site" in call and not given.candidates)
     return loaded.rank(candidates=given.candidates and queries.values(ranked, given.candidates), **call, **query)
 
 
 def predict(given: Namespace, outcome: Outcome) -> "pd.DataFrame":
     """Score each row of a table, with an interval."""
-    loaded = _load(given, outcome, reads=given.rows)
-    rows, _ = _queries(loaded).rows(given.rows, [])
-    scores = loaded.predict(rows, **chosen(given, "call"))
+    loaded, call = _load(given, outcome, reads=given.rows), chosen(given, "call")
+    rows, _ = _queries(loaded, call).rows(given.rows, [])
+    scores = loaded.predict(rows, **call)
     rows = rows.rename(columns={name: f"{name}_given" for name in scores})
     return rows.assign(**{name: column.to_numpy() for name, column in scores.items()})
 
@@ -131,9 +131,14 @@ def _load(given: Namespace, outcome: Outcome, *, reads: Path | None = None, warn
     return loaded
 
 
-def _queries(loaded: Any) -> "Queries":
+def _queries(loaded: Any, call: dict[str, Any]) -> "Queries":
     from bayesembed.cli.queries import Queries
+    from bayesembed.models.program.fit import ProgramFit
 
+    if isinstance(loaded, ProgramFit):
+        return Queries(loaded._scoring(call.get("site"))._problem)
+    if "site" in call:
+        raise UsageError("--site is for the fit of a `be.Program`. Give this one its fields, as --FIELD VALUE.")
     return Queries(loaded._problem)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from numpyro import sample
 
 import bayesembed as be
 from bayesembed.cli import catalogue
@@ -288,3 +289,18 @@ def test_every_model_goes_from_a_file_to_a_report(run, edges, name):
         assert ran.status == 0 or "TRACEBACK" not in ran.err, ran.err
     assert (ran := run("report fit.nc")).status == 0, ran.err
     assert name in Path("fit.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.system
+def test_a_saved_programs_sites_are_ranked_and_predicted(run, fit):
+    def tastes():
+        sample("taste", dist.Normal(np.array([[0, 10], [30, 20]])))
+
+    model = be.Program(tastes, dims={"taste": ["user", "item"]})
+    model.fit({"user": [7, 8], "item": ["tea", "jam"]}, engine="point", progress=False).save("own.nc")
+    Path("rows.csv").write_text("user,item\n8,jam\n")
+    assert run("rank own.nc --site taste -k 1 --format csv").out.splitlines()[1].startswith("8,tea,")
+    assert run("rank own.nc --site taste --user 7 -k 1 --format csv").out.splitlines()[1].startswith("jam,")
+    assert json.loads(run("predict own.nc rows.csv --site taste --format json").out)[0]["mean"] == pytest.approx(20)
+    assert "`--site`" in run("rank own.nc").err
+    assert run("rank fit.nc --site taste").status == 2

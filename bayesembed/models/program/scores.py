@@ -108,6 +108,9 @@ class SiteEntries(Problem):
     def to_dataset(self) -> Any:
         return self.whole.to_dataset()
 
+    def ids(self, field: str) -> pd.Index:
+        return self.indexes[field]
+
     def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
         return self.indexes[field]
 
