@@ -16,7 +16,7 @@ from bayesembed.numerics.arrays import spaced
 
 Moves = NDArray[Any]  # one member of the symmetry's group for each draw
 
-_VOTERS, _ROUNDS = 200, 5  # that shape the consensus on components
+_VOTERS, _ROUNDS, _STARTS = 200, 5, 8  # that shape the consensus on components
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -203,10 +203,21 @@ def _match_components(traits: NDArray[Any]) -> NDArray[np.intp]:
         weighted = centres / np.where(variance > 0, variance, np.inf)
         return np.array([linear_sum_assignment(weighted @ draw.T, maximize=True)[1] for draw in draws])
 
+    if len(traits) == 1:
+        return np.arange(traits.shape[1])[None]
     traits = traits - traits.mean(axis=(0, 1))
     voters = spaced(traits, _VOTERS)
-    centres, variance = voters[-1], voters.var(axis=(0, 1))
-    for _ in range(_ROUNDS):
-        matched = np.take_along_axis(voters, orders(voters, centres, variance)[..., None], axis=1)
-        centres, variance = matched.mean(axis=0), matched.var(axis=0).mean(axis=0) + 1e-9 * variance
-    return orders(traits, centres, variance)
+    overall = voters.var(axis=(0, 1))
+
+    def consensus(order: NDArray[np.intp]) -> tuple[NDArray[Any], NDArray[Any]]:
+        for _ in range(_ROUNDS):
+            matched = np.take_along_axis(voters, order[..., None], axis=1)
+            found = matched.mean(axis=0), matched.var(axis=0).mean(axis=0) + 1e-9 * overall
+            order = orders(voters, *found)
+        return found
+
+    # A start can settle on a trait that is mere noise, such as near-equal weights, so the tightest of several is taken.
+    starts = [orders(voters, draw, overall) for draw in spaced(voters, _STARTS)]
+    starts += [trait.argsort(axis=1) for trait in spaced(np.moveaxis(voters, 2, 0), _STARTS)]
+    best = min(map(consensus, starts), key=lambda found: np.log(found[1][overall > 0]).sum())
+    return orders(traits, *best)

@@ -129,3 +129,13 @@ def test_a_map_is_recovered_and_survives_saving_without_its_code(tmp_path):
     turned = draws | {"raw": draws["raw"] @ [[0.6, 0.8], [0.8, -0.6]] + 1}
     ranked, again = (SURVEY.quantities(fit._problem, each, fit.data)["position"] for each in (draws, turned))
     np.testing.assert_allclose(ranked, again, atol=1e-9)
+
+
+def test_components_are_told_apart_by_their_means_when_their_weights_are_alike():
+    rng, symmetry = np.random.default_rng(0), be.Relabelling("mean", "weight")
+    for _ in range(5):
+        share = rng.beta(10, 10, 50)
+        share[-1] = 0.2  # a draw that would make a misleading start
+        values = {"mean": rng.normal([-1.5, 1.5], 0.4, (50, 2)), "weight": np.column_stack([share, 1 - share])}
+        mixed = symmetry.apply(values, rng.random((50, 2)).argsort())
+        np.testing.assert_array_equal(symmetry.apply(mixed, symmetry.aligning(mixed))["mean"], values["mean"])
