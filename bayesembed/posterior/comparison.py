@@ -97,7 +97,7 @@ def _mismatch(first: Units, second: Units) -> str:
     if first.measure != second.measure:
         return (
             f"one gives a {first.measure} and the other a {second.measure}, which are on different scales. "
-            "Use models that treat the same values as discrete."
+            "Use models that treat the same values as discrete, and weigh them alike."
         )
     return ""
 

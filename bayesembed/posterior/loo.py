@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesembed.data.errors import DataError, require_count
-from bayesembed.data.wording import counted
+from bayesembed.data.wording import counted, listed
 from bayesembed.inference.driver import progress_bar
 from bayesembed.inference.executors import as_executor, each_job
 from bayesembed.posterior import importance
@@ -140,7 +140,7 @@ def cross_validate(
         table.loc[rows, "method"] = "refit"
         faults.append(found.fault)
 
-    cautions = _cautions(table, faults, units.noun)
+    cautions = _cautions(table, faults, units)
     if cautions:
         warnings.warn(" ".join(cautions.values()), ConvergenceWarning, stacklevel=3)
     if not fit.diagnostics.ok:
@@ -174,8 +174,13 @@ def _folds_of(units: Units, rows: Ints, folds: int, seed: int) -> list[Ints]:
     return [rows[part] for part in deal_folds(units.take(rows), folds, seed)]
 
 
-def _cautions(table: pd.DataFrame, faults: list[str], noun: str) -> dict[str, str]:
-    cautions = {}
+def _cautions(table: pd.DataFrame, faults: list[str], units: Units) -> dict[str, str]:
+    cautions, noun = {}, units.noun
+    if units.unscored:
+        cautions["factors not scored"] = (
+            f"A factor counts as part of the prior, so {listed(units.unscored)} is neither left out nor scored. If it "
+            "belongs to the likelihood, as for censored or truncated data, elpd is wrong: write it as a distribution."
+        )
     if unsound := int((table["method"] == "unsound").sum()):
         cautions[f"{counted(unsound, noun)} unsound"] = (
             f"Importance sampling failed for {counted(unsound, noun)}, so elpd may be too high. "

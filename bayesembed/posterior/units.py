@@ -33,6 +33,7 @@ class Units:
     weights: Floats | None = None
     # A clause on why reweighted draws cannot stand for a fit without a unit, if so. All units are then refitted.
     leak: str = ""
+    unscored: tuple[str, ...] = ()  # by name, terms of the log density that belong to no unit and to no prior
     groups: Ints | None = None  # units of one group are left out together
     source: Any = None  # the whole data, for a problem that no longer holds the units that it is to score
 

@@ -15,8 +15,8 @@ from bayesembed.data.errors import DataError
 from bayesembed.data.foreign import as_pandas
 from bayesembed.data.ids import as_index, as_list, locate, positions_by_id
 from bayesembed.data.wording import listed
-from bayesembed.inference.traced import Call
-from bayesembed.models.program.outline import Outline, outline_of
+from bayesembed.models.program.adapted import adapt
+from bayesembed.models.program.outline import Outline
 from bayesembed.posterior.settings import describe_setting
 
 Labels = dict[str, pd.Index]
@@ -28,6 +28,7 @@ class Arguments:
     labels: Labels  # the ids along each axis that has any
     ids: Mapping[str, str]  # the axis of each argument or field that holds ids
     outline: Outline
+    program: Callable[..., Any]  # to be called with the values
 
     @cached_property
     def data(self) -> dict[str, Any]:
@@ -72,7 +73,8 @@ def read_arguments(
 ) -> Arguments:
     """New data for a fit hold the `fitted` ids, unless they list an axis themselves."""
     signature = inspect.signature(function)
-    if isinstance(data := as_pandas(data), pd.DataFrame):
+    columns = list(data) if isinstance(data := as_pandas(data), pd.DataFrame) else []
+    if isinstance(data, pd.DataFrame):
         data = {name: data[name] for name in data if _takes(function, name)}
     if not isinstance(data, Mapping):
         raise DataError(f"A program's data are its arguments as a dict or a table, not a {type(data).__name__}.")
@@ -90,7 +92,13 @@ def read_arguments(
     except TypeError as error:
         raise DataError(f"The data do not match the arguments of {describe_setting(function)}: {error}.") from None
 
-    outline = outline_of(Call.of(function, values), dims)
+    program, outline = adapt(function, values, dims)
+    absent = [name for name, each in signature.parameters.items() if each.default is None and name not in values]
+    if columns and absent and not outline.named("observed", "factor"):  # a misnamed column would leave the prior
+        raise DataError(
+            f"The program observes nothing, as the table has no column {absent[0]!r}. Its columns are "
+            f"{listed(columns, 20)}. To draw from the prior, pass the arguments as a dict."
+        )
     if strays := [name for name in data if name not in (*values, *labels, *outline.sizes)]:
         raise DataError(
             f"The data do not match the arguments of {describe_setting(function)}: {strays[0]!r} is neither one of "
@@ -105,7 +113,7 @@ def read_arguments(
             raise DataError(
                 f"There are {len(index):,} ids for axis {axis!r}, which has {outline.sizes[axis]:,} entries."
             )
-    return Arguments(values, labels, ids, outline)
+    return Arguments(values, labels, ids, outline, program)
 
 
 def _takes(function: Callable[..., Any], name: str) -> bool:

@@ -1,17 +1,21 @@
-"""A program's units: the entries of its observed sites that no mask hides, and their log likelihoods."""
+"""A program's units: the entries of its observed sites that are unmasked data, and their log likelihoods."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from numpyro.infer import init_to_uniform
 from numpyro.primitives import Messenger
 
+from bayesembed.data.wording import listed
 from bayesembed.inference.engine import Arrays, Target
-from bayesembed.inference.traced import Call
+from bayesembed.inference.traced import Call, is_latent, precompile
 from bayesembed.models.program import sites
 from bayesembed.models.program.arguments import Arguments
 from bayesembed.models.program.carry_over import Places, carried
@@ -27,20 +31,45 @@ _HELD_CELLS = 2**25
 
 def observed_units(call: Call, arguments: Arguments) -> Units:
     """Their places count through the observed sites' entries, one site after another."""
-    outline, seen = arguments.outline, observations(call)
+    outline, seen, (imputed, scales) = arguments.outline, observations(call), precompile(_roles, call)(call)
     labels, outcomes, counted = {}, [], []
     for name, shape in _batch_shapes(outline).items():
         values, mask = (x.reshape(math.prod(shape), -1) for x in seen[name])
         outcomes.append(np.where(mask, values, 0) @ np.sqrt(1 + np.arange(values.shape[1])))  # a hash, for vectors
-        counted.append(mask.any(axis=1))
+        counted.append((mask & ~imputed[name].reshape(mask.shape)).any(axis=1))
         labels[name] = entries(arguments.labels, dict(zip(outline.sites[name].axes, shape, strict=False)))
     index = next(iter(labels.values()))
     if len(labels) > 1:
         pairs = [(name, entry) for name, each in labels.items() for entry in each]
         index = pd.MultiIndex.from_tuples(pairs, names=["site", "entry"])
     places = np.flatnonzero(np.concatenate(counted))
-    measure = "probability" if all(outline.sites[name].is_discrete for name in labels) else "density"
-    return Units("observation", index[places], np.concatenate(outcomes)[places], places, measure, leak=_leak(outline))
+    measure = _measure(outline, np.concatenate([scales[name].ravel() for name in labels])[places])
+    units = Units("observation", index[places], np.concatenate(outcomes)[places], places, measure)
+    return replace(units, leak=_leak(outline), unscored=tuple(outline.named("factor")))
+
+
+@jax.jit
+def _roles(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
+    """By observed site: which of its entries are unknowns that stand in for missing data, and each unit's scale."""
+    trace, other = (sites.run_whole(call, init_to_uniform, seed) for seed in (0, 1))
+    continuous = [x["value"] for x in trace.values() if is_latent(x) and not x["fn"].support.is_discrete]
+    unknowns, imputed, scales = jnp.concatenate([jnp.full(1, jnp.nan), *map(jnp.ravel, continuous)]), {}, {}
+    for name, site in trace.items():
+        if sites.is_observation(site):
+            # A value must also move, as the ones and zeros of a correlation matrix do not.
+            found = jnp.isin(value := jnp.asarray(site["value"], float), unknowns, method="binary_search")
+            found &= value != other[name]["value"]
+            imputed[name] = jnp.broadcast_to(found, sites.full_shape(site))
+            scales[name] = jnp.broadcast_to(1 if site["scale"] is None else site["scale"], sites.batch_shape(site))
+    return imputed, scales
+
+
+def _measure(outline: Outline, scales: NDArray[Any]) -> str:
+    discrete = sorted(name for name in outline.named("observed") if outline.sites[name].is_discrete)
+    measure = "probability" if len(discrete) == len(outline.named("observed")) else "density"
+    if discrete and measure == "density":
+        measure += f" (but a probability for {listed(discrete)})"
+    return measure if (scales == 1).all() else f"{measure} whose log is scaled by {scales.mean():.6g} on average"
 
 
 def log_likelihoods(call: Call, outline: Outline, draws: Arrays, places: NDArray[Any], moves: Places) -> Scorer:

@@ -43,7 +43,7 @@ class ProgramProblem(Problem):
         self.data, self.outline = self.arguments.data, self.arguments.outline
         self.fields = fields_of(self.model.score) if self.model.score else ()
         self._last_aligned: tuple[Arrays, Arrays] = {}, {}
-        self._whole, self._is_symmetric = Target(self.model.function, self.arguments.values), False
+        self._whole, self._is_symmetric = Target(self.arguments.program, self.arguments.values), False
 
     def __reduce__(self) -> Any:
         """Compiled functions stay in their process."""
@@ -84,6 +84,8 @@ class ProgramProblem(Problem):
         sentences = [
             f"The NumPyro program {describe_setting(self.model.function)}, given {', '.join(given) or 'no data'}."
         ]
+        if not self.outline.named("observed", "factor"):
+            sentences.append("It observes nothing, so its draws are from the prior.")
         if self.model.symmetries:
             sentences.append(f"Draws are aligned under {' and '.join(map(repr, self.model.symmetries))}.")
         return sentences

@@ -8,6 +8,7 @@ from bayesembed.data import typed_json
 from bayesembed.data.errors import DataError
 from bayesembed.inference.engine import Target
 from bayesembed.inference.traced import TracedDensity
+from bayesembed.models.program.adapted import adapt
 from bayesembed.models.program.arguments import as_data
 from bayesembed.models.program.layout import Layout
 
@@ -35,7 +36,8 @@ def from_dataset(dataset: Any, model: Any) -> dict[str, Any]:
         raise DataError(f"This fit's data were not saved, so it opens only without `model`. {dataset.attrs['refusal']}")
     arrays = {name: variable.to_numpy() for name, variable in dataset.data_vars.items()}
     values = typed_json.loads(dataset.attrs["constants"]) | arrays
-    if not np.isclose(_probe(Target(model.function, values)), dataset.attrs["probe"], rtol=1e-9):
+    program, _ = adapt(model.function, values, {})
+    if not np.isclose(_probe(Target(program, values)), dataset.attrs["probe"], rtol=1e-9):
         raise DataError(f"{model!r} has another log density than the program that was fitted.")
     layout = saved_layout(dataset)
     return as_data(values, layout.labels if layout else {}, model.ids)

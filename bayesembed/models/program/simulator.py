@@ -15,7 +15,7 @@ from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.inference.traced import Call, precompile
 from bayesembed.models.program import sites
 from bayesembed.models.program.arguments import Arguments
-from bayesembed.models.program.sources import find_sources, with_leaves
+from bayesembed.models.program.sources import Source, find_sources, with_leaves
 
 MOST_ROUNDS = 10_000  # the longest chain of observations that each depend on the one before
 Leaves = dict[int, NDArray[Any]]
@@ -34,6 +34,16 @@ def _round(call: Call, latent: Arrays, seeds: Any) -> dict[str, Any]:
     }
 
 
+def _mirrors(leaf: NDArray[Any], number: int, sources: dict[str, Source]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """A symmetric matrix with one entry observed for each pair stays symmetric, or half of it would be the old data."""
+    places = np.concatenate([source.places for source in sources.values() if source.leaf == number])
+    if leaf.ndim == 2 and np.array_equal(leaf, leaf.T, equal_nan=True):
+        mirrors = np.ravel_multi_index(np.unravel_index(places, leaf.shape)[::-1], leaf.shape)
+        if not np.isin(mirrors[mirrors != places], places).any():
+            return places, mirrors
+    return places[:0], places[:0]
+
+
 class Simulator:
     def __init__(self, call: Call, arguments: Arguments) -> None:
         self.call, self.outline, self.sources = call, arguments.outline, find_sources(call, arguments)
@@ -45,6 +55,7 @@ class Simulator:
             self._given[source.leaf] = leaf.astype(
                 np.result_type(leaf, needed if source.keeps_whole_numbers else float)
             )
+        self._mirrors = {number: _mirrors(leaf, number, self.sources) for number, leaf in self._given.items()}
         self._compiled: dict[bool, Any] = {}
 
     def from_prior(self, rng: Generator) -> tuple[dict[str, Any], Arrays]:
@@ -98,6 +109,8 @@ class Simulator:
                 written[number].flat[places] = undo(drawn[name][counted])
             old, new = leaves[number].flat[places], written[number].flat[places]
             changed.append(~np.isclose(old, new, rtol=0, atol=0, equal_nan=True))
+        for number, (places, mirrors) in self._mirrors.items():
+            written[number].flat[mirrors] = written[number].flat[places]
         return written, np.concatenate(changed)
 
     def _require_faithful(self, first: dict[str, Any], last: dict[str, Any]) -> None:

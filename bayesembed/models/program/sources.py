@@ -15,8 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 from numpyro.infer import init_to_feasible
 
+from bayesembed.data.wording import listed
 from bayesembed.inference.traced import Call, precompile
 from bayesembed.models.program import sites
+from bayesembed.models.program.adapted import Adapted
 from bayesembed.models.program.arguments import Arguments
 
 _FIRST_MARK, _MARK_STEP = 17, 3
@@ -81,9 +83,12 @@ def find_sources(call: Call, arguments: Arguments) -> dict[str, Source]:
         if len(sources) == len(names):
             break
     if lost := [name for name in names if name not in sources]:
+        fixed = arguments.program.fixed if isinstance(arguments.program, Adapted) else {}
+        read = f" An argument that NumPy or Python reads is a constant: here, {listed(fixed)}." if fixed else ""
         raise sites.CannotSimulate(
             f"Site {lost[0]!r} cannot be simulated, as its `obs` is not an argument, part of one, or its logarithm. "
             "Prepare the values before the fit and pass them as an argument. Write a constraint as `numpyro.factor`."
+            + read
         )
     _require_observed_once(sources)
     return {name: sources[name] for name in names}
