@@ -126,13 +126,14 @@ def row(case, result):
     covered = others.assign(hit=others["rank"].between(0.05, 0.95)).groupby(["seed", "quantity"])["hit"].mean()
     by_data_set, faults = covered.groupby("seed").mean(), table["verdict"][table["verdict"] != "passes"]
     by_fault = [f"{fault}: {', '.join(names)}" for fault, names in faults.groupby(faults).groups.items()]
+    error = by_data_set.sem() if by_data_set.std() > 1e-9 else 0.3 / len(fits) ** 0.5  # as in `table`
     cells = [
         CASES[case][0],
         fits["engine"].dropna().iloc[0],
         len(fits),
         (~fits["converged"]).sum(),
         f"{first.name}: {100 * first['coverage']:.0f} ± {100 * first['se']:.1f}",
-        f"{100 * by_data_set.mean():.0f} ± {100 * by_data_set.sem():.1f}" if len(others) else "",
+        f"{100 * by_data_set.mean():.0f} ± {100 * error:.1f}" if len(others) else "",
         "; ".join(by_fault) or "passes",
     ]
     return f"| {' | '.join(map(str, cells))} |\n"
