@@ -79,7 +79,8 @@ class _WithoutCaches(cloudpickle.Pickler):
 
 @cache
 def _cached_names(kind: type) -> set[str]:
-    if not any(base.__module__.startswith("bayesembed.") for base in kind.__mro__):
+    is_ours = any(base.__module__.startswith("bayesembed.") for base in kind.__mro__)
+    if not is_ours or kind.__reduce__ is not object.__reduce__:
         return set()
     return {name for name in dir(kind) if isinstance(getattr(kind, name, None), cached_property)}
 

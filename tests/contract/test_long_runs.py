@@ -2,8 +2,10 @@
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 from cases import CASES, MODELS
 
@@ -26,6 +28,8 @@ class Killed(Exception):
 @pytest.mark.parametrize(("name", "engine"), RUNS)
 def test_a_run_that_keeps_dying_and_changing_workers_gives_the_same_draws(name, engine, tmp_path, monkeypatch):
     case, path, write, writes = CASES[name], tmp_path / "run", Checkpoint.write, itertools.count(1)
+    if name == "StateSpace" and engine != "kalman":  # which alone has something to do without a prior
+        case = replace(case, model=replace(case.model, observation_cov=dist.LogNormal()))
     unbroken = case.fit(engine, draws=6)
 
     def write_and_die(checkpoint, stage):
