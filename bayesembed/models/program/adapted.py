@@ -9,7 +9,7 @@ import numpy as np
 from numpyro.distributions import ExpandedDistribution, MaskedDistribution
 from numpyro.primitives import Messenger
 
-from bayesembed.inference.traced import Call, is_latent
+from bayesembed.inference.traced import Call
 from bayesembed.models.program import sites
 from bayesembed.models.program.outline import Outline, outline_of
 
@@ -45,11 +45,14 @@ class _FillGaps(Messenger):
     def __init__(self) -> None:
         super().__init__()
         self.observed: set[str] = set()
+        self.jacobians: set[str] = set()  # NumPyro adds one as a factor for each bounded unknown, under the same mask
 
     def process_message(self, site: sites.Site) -> None:
+        name = site.get("name", "")
         if sites.is_observation(site):
-            self.observed.add(site["name"])
-        elif is_latent(site) and _observed_twin(site["name"]) in self.observed:
+            self.observed.add(name)
+        elif site["type"] == "sample" and (_observed_twin(name) in self.observed or name in self.jacobians):
+            self.jacobians.add(f"_{name}_log_det")
             bare = site["fn"]
             while isinstance(bare, MaskedDistribution | ExpandedDistribution):
                 bare = bare.base_dist

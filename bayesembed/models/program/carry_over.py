@@ -68,5 +68,7 @@ def _match_axis(site: str, axis: str, fitted: Arguments, new: Arguments) -> NDAr
         raise DataError(
             f"It is unclear which entries of site {site!r} in the new data are the fitted ones. Give ids for its "
             f"axis {axis!r} in both, as in `{{{axis!r}: [...]}}`. Those that were not fitted are then new."
+            + " First rename the plate, as an argument has its name."
+            * isinstance(fitted.values.get(axis), int)
         )
     return None

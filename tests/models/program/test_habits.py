@@ -72,6 +72,17 @@ def test_missing_values_are_imputed_and_never_scored(function):
     np.testing.assert_allclose(found, stats.norm((5 - Y[SEEN]) / 4, 1.25**0.5).logpdf(Y[SEEN]), atol=0.06)
 
 
+def test_the_spare_unknowns_of_a_bounded_site_follow_its_distribution():
+    def waiting(y):
+        rate = sample("rate", dist.Gamma(6, 5))
+        with plate("row", len(y)):
+            sample("y", dist.Exponential(rate), obs=y, obs_mask=SEEN)
+
+    fit = be.Program(waiting).fit({"y": Y}, **QUICK)
+    assert fit.diagnostics.ok
+    np.testing.assert_allclose(fit.predict(site="y_unobserved")["mean"], 10 / 9, atol=0.15)  # the rate is Gamma(10, 10)
+
+
 def test_a_symmetric_matrix_is_simulated_whole():
     def ties(matrix):
         sample("ties", dist.Poisson(sample("rate", dist.Gamma(50, 1))), obs=matrix[np.triu_indices(4, 1)])
