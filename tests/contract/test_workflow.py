@@ -38,7 +38,7 @@ def arviz(case, fit):
     assert np.isfinite(table["mean"]).all()
     assert np.isfinite(fit.summary()["mean"]).all()
     plt.switch_backend("agg")
-    az.plot_trace(fit.idata, var_names=[smallest.name])
+    az.plot_trace(fit.idata, var_names=[smallest.name], coords={x: smallest[x].values[:2] for x in smallest.dims[2:]})
     assert any(axes.lines for axes in plt.gcf().axes)
     plt.close("all")
 
