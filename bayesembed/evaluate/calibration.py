@@ -1,6 +1,5 @@
 """Simulation-based calibration: whether fits to data from a model's prior hold the truth as often as they claim."""
 
-import sys
 import warnings
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from bayesembed.data.errors import DataError, require_between, require_count
 from bayesembed.data.wording import counted, listed
+from bayesembed.inference.driver import progress_bar
 from bayesembed.inference.engine import Arrays, Engine
 from bayesembed.inference.engines import ENGINES
 from bayesembed.inference.executors import each_job
@@ -84,10 +83,11 @@ def calibrate(
         raise ValueError(f"`n` can be at most {MOST_DATA_SETS:,}, and `alpha` no less than {LEAST_ALPHA}.")
     if getattr(ENGINES.get(engine) if isinstance(engine, str) else engine, "uncertainty", None) == "none":
         raise ValueError("A point estimate has no intervals to calibrate. Choose another engine.")
+    if "checkpoint" in options:
+        raise TypeError("`calibrate` makes many fits, and a `checkpoint` holds only one.")
     job = partial(_try, model, model.template(like), prob, {"engine": engine, **options})
     seeds = simulation_seeds(n, seed)
-    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
-    trials = list(tqdm(each_job(job, seeds, executor), "calibrating", n, file=stream, disable=not progress))
+    trials = list(progress_bar("fit", progress, iterable=each_job(job, seeds, executor), desc="calibrating", total=n))
     if all(trial.error for trial in trials):
         raise DataError(f"No simulated data set could be fitted. With the seed {seeds[0]}: {trials[0].error}")
     if not any(trial.ranks for trial in trials):
@@ -101,6 +101,8 @@ def _try(model: Model[Any], like: Any, prob: float, options: dict[str, Any], see
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             fit = model.fit(data, seed=seed, progress=False, **options)
+        if fit._run.ending == "interrupt":  # which `fit` takes as meant for itself alone
+            raise KeyboardInterrupt
         ranks = _rank(truth, fit, np.random.default_rng([seed, 1]))
     except DataError as error:
         return Trial(seed, None, False, str(error), {}, {})

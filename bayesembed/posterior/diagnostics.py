@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from bayesembed.inference.driver import FEWEST_KEPT, Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Uncertainty
 from bayesembed.inference.svi import SVI
 from bayesembed.numerics.convergence import rhat_and_ess
+from bayesembed.numerics.threads import one_blas_thread
 from bayesembed.posterior.accuracy import FEWEST_DRAWS, Accuracy, listing, skipped
 
 RHAT, WORST_RHAT, ESS, SHARE = 1.01, 1.05, 400, 0.99
@@ -158,7 +158,7 @@ class Monitor:
             accuracy = skipped(f"there are fewer than {FEWEST_DRAWS} draws")
         else:
             try:
-                with threadpool_limits(1, "blas"):
+                with one_blas_thread():
                     accuracy = check(run, np.random.default_rng(run.streams[0]["state"]["state"]), self._threads)
             except KeyboardInterrupt:
                 accuracy = skipped("the check was interrupted")

@@ -1,5 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import networkx as nx
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import bayesembed as be
+from bayesembed.inference import driver
 from bayesembed.inference.engine import Batch, Engine, Target
 from bayesembed.models.base import Model, Truth
 from bayesembed.posterior.problem import Problem
@@ -258,3 +259,10 @@ def test_a_network_sampler_passes_and_a_spoiled_one_fails():
         for engine in (be.Gibbs(), Timid())
     )
     assert (right.ok, wrong.table["verdict"]["probability of a tie"]) == (True, "too narrow")
+
+
+def test_ctrl_c_during_a_fit_ends_the_calibration(monkeypatch):
+    run = driver.run
+    monkeypatch.setattr(driver, "run", lambda *given, **named: replace(run(*given, **named), ending="interrupt"))
+    with pytest.raises(KeyboardInterrupt):
+        be.calibrate(Means(), np.zeros(3), n=5, progress=False)

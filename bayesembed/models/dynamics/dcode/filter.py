@@ -25,7 +25,7 @@ _NEAR = 5.0  # posterior standard deviations
 _DAMPING = 0.5  # entities and features move at once, and each would correct the same misfit
 _MOMENTUM, _CAUTION, _LONGEST_MOVE = 0.6, 0.4, 1.0
 _SETTLED_MOVE, _SETTLED_SCALE = 0.02, 0.03  # in posterior standard deviations, and as a share
-_HABIT_NUDGE, _RESPONDING = 0.1, 5  # to its log, and the iterations in which the map responds
+_NUDGE, _RESPONDING = 0.1, 5  # to a scalar's log, and the iterations in which the map responds
 _UNDONE = 0.02  # the share that is left of a step that counts as taken back
 _MOST_CELLS = 100_000  # from which an overdispersion is learned
 
@@ -92,25 +92,25 @@ class Iteration:
         state["scalars"][:] = list(logs.values())
         state["settled"][...] = learns and max(moves.values()) < _SETTLED_MOVE and change < _SETTLED_SCALE
 
-    def habit_error(self, state: Arrays) -> float:
-        """The mean square error of its log: its variance, and the way that it has yet to go.
+    def square_error(self, state: Arrays, site: str) -> float:
+        """The mean square error of the log of a scalar: its variance, and the way that it has yet to go.
 
-        Habit and the map explain the same counts. So both come from its slope at two held values, once the map has
-        made up for them.
+        Habit and overdispersion explain the same counts as the map. So both parts come from the slope at two held
+        values, once the map has made up for them.
         """
-        log, place = self.logs(state)["habit"], list(self.design.priors).index("habit")
+        log, place = self.logs(state)[site], list(self.design.priors).index(site)
 
         def slope(value: float) -> float:
             held = copy.deepcopy(state)
             for _ in range(_RESPONDING):
                 held["scalars"][place] = value
                 self.advance(held, _ABSORBING)
-            likelihood = self.dispersions(held, self.shares(held))["habit"]
-            return self.scales.slope_and_curvature("habit", value, likelihood.expected)[0]
+            likelihood = self.dispersions(held, self.shares(held))[site]
+            return self.scales.slope_and_curvature(site, value, likelihood.expected)[0]
 
-        below, above = slope(log - _HABIT_NUDGE), slope(log + _HABIT_NUDGE)
-        least = self.scales.of_prior("habit", log)[1]
-        curvature = max((below - above) / (2 * _HABIT_NUDGE), least)
+        below, above = slope(log - _NUDGE), slope(log + _NUDGE)
+        least = self.scales.of_prior(site, log)[1]
+        curvature = max((below - above) / (2 * _NUDGE), least)
         return min(1 / curvature + ((below + above) / (2 * curvature)) ** 2, 1 / least)
 
     def dispersions(self, state: Arrays, shares: Floats) -> dict[str, Likelihood]:

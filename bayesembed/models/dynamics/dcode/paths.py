@@ -96,8 +96,8 @@ class PathSampler:
         places, covariance = {site: at for at, site in enumerate(logs)}, np.zeros((len(logs), len(logs)))
         for site, likelihood in iteration.dispersions(state, iteration.shares(state)).items():
             covariance[places[site], places[site]] = (
-                iteration.habit_error(state)
-                if site == "habit"
+                iteration.square_error(state, site)
+                if site in ("habit", "overdispersion")
                 else iteration.scales.variance(site, logs[site], likelihood)
             )
 
