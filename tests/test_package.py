@@ -29,6 +29,7 @@ def test_importing_loads_no_heavy_library():
     assert not {"jax", "numba", "numpy", "arviz", "matplotlib"} & set(loaded)
 
 
+@pytest.mark.system
 def test_a_fit_needs_no_compiler_and_changes_no_global_setting():
     script = """
 import logging, warnings
@@ -48,6 +49,7 @@ print(fit.diagnostics.ok, settings() == before)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.system
 def test_ctrl_c_returns_the_draws_so_far_and_the_next_fit_works():
     script = """
 import signal, networkx as nx, bayesembed as be

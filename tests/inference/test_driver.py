@@ -163,7 +163,7 @@ def after_every_round():
 
 
 def assert_same(one, other):
-    np.testing.assert_equal(vars(one) | {"engine": None}, vars(other) | {"engine": None})
+    np.testing.assert_equal(*(vars(each) | {"engine": None, "sampler": None} for each in (one, other)))
 
 
 @settings(deadline=None, derandomize=True, max_examples=25)

@@ -26,6 +26,7 @@ def mean(y, batch=None):
         numpyro.sample("y", dist.Normal(centre), obs=y[rows])
 
 
+@pytest.mark.system
 def test_one_device_makes_the_unsharded_draws_and_the_setting_is_saved(tmp_path):
     model, data = be.Program(mean), {"y": np.arange(9.0), "batch": 4}
     plain, split = (model.fit(data, engine=be.SVI(20, sharded=choice), **BRIEF) for choice in (False, True))

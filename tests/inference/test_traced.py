@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pytest
 
 from bayesembed.inference import traced
 from bayesembed.inference.engine import Target
@@ -22,6 +23,7 @@ def test_a_targets_start_sets_its_sites_and_leaves_the_others_random():
     assert sites["scale"][0] != sites["scale"][1]
 
 
+@pytest.mark.system
 def test_compiled_programs_do_not_pile_up(monkeypatch):
     monkeypatch.setattr(traced, "_MOST_VERSIONS", 2)
     monkeypatch.setattr(traced, "_versions", {})

@@ -145,6 +145,7 @@ def texts_of(topics, rng, length=8):
     return [list(rng.choice(WORDS[topic], length)) for topic in topics]
 
 
+@pytest.mark.system
 def test_the_true_number_of_topics_wins_and_one_topic_has_its_closed_form(quick_fit):
     rng = np.random.default_rng(0)
     texts = texts_of(rng.integers(3, size=30), rng)

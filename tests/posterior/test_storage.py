@@ -69,6 +69,7 @@ def test_a_loaded_fit_is_the_saved_one_and_goes_on_alike(quick_fit, engine, tmp_
     assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
 
 
+@pytest.mark.system
 def test_a_fresh_process_reads_the_same_predictions(quick_fit, tmp_path):
     fit = quick_fit(nx.path_graph("abc"))
     fit.save(tmp_path / "fit.nc")

@@ -39,6 +39,7 @@ def test_nuts_matches_the_closed_form(fit):
 
 
 @pytest.mark.parametrize("batch", [None, 20])
+@pytest.mark.system
 def test_svi_comes_close_with_or_without_minibatches(batch):
     fit = be.Program(regression).fit(DATA | {"batch": batch}, engine="svi", progress=False)
     slopes = fit.idata.posterior["slopes"].to_numpy().reshape(-1, 2)
@@ -49,6 +50,7 @@ def test_svi_comes_close_with_or_without_minibatches(batch):
 
 
 @pytest.mark.parametrize("engine", ["nuts", "svi"])
+@pytest.mark.system
 def test_constrained_sites_match_a_dirichlet_posterior(engine):
     def shares(counts):
         with numpyro.handlers.scope(prefix="die"):
@@ -112,6 +114,7 @@ def test_a_saved_fit_refuses_its_function_once_that_is_edited(fit, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.system
 def test_svi_does_not_pass_a_ridge_that_it_has_not_crossed(seed):
     years = np.column_stack([np.ones(100), np.linspace(2000, 2020, 100)])
     data = {"x": years, "y": years[:, 1] / 2 + np.random.default_rng(0).normal(size=100)}

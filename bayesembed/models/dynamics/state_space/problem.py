@@ -109,8 +109,10 @@ class StateSpaceProblem(Problem):
         """SVI on the extended filter's likelihood approximates twice, and must pass both checks."""
         if not self.equations.priors:
             return accuracy.of_states(self, flatten(run.sites), rng)
-        outcomes = [] if self.equations.is_linear else [accuracy.of_parameters(self, flatten(run.sites), rng)]
-        return worst(outcomes if run.engine.exact else [*outcomes, super().accuracy(run, rng, threads)])
+        if self.equations.is_linear:
+            return super().accuracy(run, rng, threads)
+        filtered = accuracy.of_parameters(self, flatten(run.sites), rng)
+        return filtered if run.engine.exact else worst([filtered, super().accuracy(run, rng, threads)])
 
     def align(self, sites: Arrays) -> Arrays:
         chains, draws = next(iter(sites.values())).shape[:2]

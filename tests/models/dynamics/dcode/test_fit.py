@@ -66,6 +66,7 @@ def test_checks_pass_and_everything_is_drawn(fit, tmp_path):
     assert "Who moved most" in fit.report(tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.system
 def test_a_saved_fit_opens_whole_and_goes_on_as_if_never_stopped(shoppers, tmp_path):
     quick_fit(shoppers, draws=25, threads=1).save(tmp_path / "counts.nc")
     longer, whole = be.load(tmp_path / "counts.nc").extend(15, progress=False), quick_fit(shoppers, draws=40, threads=2)
@@ -73,6 +74,7 @@ def test_a_saved_fit_opens_whole_and_goes_on_as_if_never_stopped(shoppers, tmp_p
 
 
 @pytest.mark.parametrize("novel", ["entity", "feature"])
+@pytest.mark.system
 def test_an_update_comes_close_to_a_refit_and_takes_in_newcomers(shoppers, novel, tmp_path):
     old, new = shoppers[shoppers.time < 2009], shoppers[shoppers.time == 2009]
     new = pd.concat([new, new[new[novel] == new[novel].iloc[0]].assign(**{novel: "newcomer"})])
@@ -211,6 +213,7 @@ def test_bad_queries_and_sizes_are_refused(fit, blank):
         pytest.param((100, 300, 10, 40), "auto", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.system
 def test_intervals_cover_simulated_truth(blank, shape, covariance):
     model, covered, rng = be.DCODE(), [], np.random.default_rng(0)
     for seed in range(12):
@@ -249,6 +252,7 @@ def test_large_counts_pin_down_the_overdispersion(blank):
     assert abs(logs.mean() - np.log(truth.values["overdispersion"])) < 4 * logs.std()
 
 
+@pytest.mark.system
 def test_a_sampler_knows_a_chain_by_its_state_and_not_by_its_place_in_memory(shoppers):
     fit = be.DCODE().fit(shoppers, chains=2, draws=20, progress=False)
     sampler, reused = fit.engine.sampler(fit._problem.target()), {}

@@ -7,6 +7,8 @@ import xarray as xr
 
 import bayesembed as be
 
+pytestmark = pytest.mark.system  # the fit that they share trains for half a minute
+
 START, GOAL = np.array([3.0, 3.5]), np.array([8.0, 7.5])
 STILL = np.zeros((10, 2))
 

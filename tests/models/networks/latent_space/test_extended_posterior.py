@@ -201,6 +201,7 @@ def test_gibbs_matches_importance_sampling(case):
     assert_engines_match(case, 3, [("gibbs", 1500, 0)])
 
 
+@pytest.mark.system
 def test_nuts_matches_importance_sampling():
     assert_engines_match("auto", 2, [(be.NUTS(warmup=200, target_accept=0.9), 400, 0)])
 

@@ -116,6 +116,7 @@ def coverage(n, networks, engine="auto"):
         pytest.param(2000, 6, "auto", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.system
 def test_intervals_cover_simulated_truth(n, networks, engine):
     share, error = coverage(n, networks, engine)
     assert error < 0.025

@@ -93,6 +93,8 @@ class FusedDensity(_Accelerator):
     def _evaluate(self, position: Vector, blocks: Blocks, listed: Listed) -> tuple[float, Vector]:
         gradient = np.empty_like(position)
         inputs = self.inputs._replace(seen=self.inputs.seen._replace(blocks=blocks, listed=listed))
+        if self.dealer.count <= 1:
+            return density.log_density(position, gradient, inputs), gradient
         # The value is watched for drift. The dilation drifts without harm, so its Jacobian is left out.
         dilation, dim = position[self.layout.n_unknowns :].sum(), self.structure.dim
         jacobian = dilation * (self.layout.n_nodes * dim - self.unseen.offsets[dim])
