@@ -15,7 +15,7 @@ test-docs: $(VENV)/has-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal -m docs
 
 test-system: $(VENV)/has-test
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -rs -n 2 --dist worksteal -m system
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -rs -n 2 --dist worksteal -m 'system and not slow'
 
 test-contract: $(VENV)/has-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal -m contract
