@@ -79,6 +79,8 @@ CASES = {
     "tpme": ("`TPME(2)`, 30 messages among 5", be.TPME(2), mail(30, 5)),
     "dcode": ("`DCODE()`, 6 entities, 10 features, 4 steps", be.DCODE(), counts(6, 10, 4, 50)),
     "dcode-larger": ("`DCODE()`, 10 entities, 20 features, 6 steps", be.DCODE(), counts(10, 20, 6, 50)),
+    "dcode-counts": ("`DCODE()`, 20, 40 and 8, with large counts", be.DCODE(), counts(20, 40, 8, 3000)),
+    "dcode-largest": ("`DCODE()`, 100, 300 and 10", be.DCODE(), counts(100, 300, 10, 40)),
     "linear": ("`StateSpace`, linear, 30 steps", autoregression(0.8, 1, 0.5), np.zeros(30)),
     "linear-unknown": ("`StateSpace`, linear, 3 unknowns", autoregression(*UNKNOWN), np.zeros(30)),
     "pendulum": ("`StateSpace`, pendulum, 30 steps", pendulum(5), np.zeros(30)),

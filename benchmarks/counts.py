@@ -137,28 +137,6 @@ def coverage(fit, truth, step):
     return np.mean((predicted.lower <= true) & (true <= predicted.upper))
 
 
-def calibration():
-    """Coverage on counts simulated from the prior, in the middle step and in the next."""
-    for shape, count in (((10, 20, 6, 50), 40), ((20, 40, 8, 3000), 10), ((100, 300, 10, 40), 10)):
-        rows = []
-        for seed in range(count):
-            data, truth = simulated(*shape, seed)
-            fit = be.DCODE().fit(data, progress=False)
-            scalars = [
-                np.ptp(np.sign(np.quantile(fit.idata.posterior[x], [0.05, 0.95]) - truth.values[x])) > 0
-                for x in fit.model.priors
-            ]
-            rows.append(
-                (
-                    coverage(fit, truth, shape[2] // 2),
-                    coverage(fit, truth, shape[2]),
-                    np.mean(scalars),
-                    fit.diagnostics.ok,
-                )
-            )
-        show([{"shape": shape} | dict(zip(("past", "next", "scalars", "ok"), np.mean(rows, axis=0), strict=True))])
-
-
 def nuts():
     """Seconds for one simulated problem. NUTS makes 500 draws a chain, and compiling is not counted."""
     data, truth = simulated(20, 100, 8, 40, seed=0)
@@ -195,7 +173,7 @@ def picture():
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (authors, drift, calibration, nuts, scale, picture)}
+    jobs = {job.__name__: job for job in (authors, drift, nuts, scale, picture)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--protocols", type=Path)

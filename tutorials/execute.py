@@ -44,7 +44,7 @@ def tidy(output, folders):
     if "image/png" in data:
         data["image/png"] = smaller(data["image/png"], WIDEST)
     if "text/html" in data:  # whose layout may rest on a picture's size
-        pictures = r"(?<=data:image/png;base64,)[\w+/=]+"
+        pictures = r"(?<=data:image/png;base64,)[\w+/=]++(?!\\)"  # but not an animation's, which have line breaks
         data["text/html"] = re.sub(pictures, lambda found: smaller(found[0], sys.maxsize), data["text/html"])
 
 

@@ -18,7 +18,7 @@ from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.accuracy import Accuracy, Reference, assess
 from bayesembed.posterior.problem import flatten
 
-CORRECTED_UP_TO = 1000  # steps times entities times features
+CORRECTED_UP_TO = 2500  # steps times entities times features
 _WALKERS, _ROUNDS, _LEAPS = 25, 10, 370  # the rounds that are kept, and the gradients of each walker
 _SHARING = 5  # walkers that start from the same scalars
 

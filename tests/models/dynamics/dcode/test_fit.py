@@ -11,6 +11,7 @@ import bayesembed as be
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
 
+SMOOTHER = be.Kalman(covariance="dense")  # without the correction of small tables
 QUICK = be.Kalman(covariance="block", max_draws=100)
 
 
@@ -20,7 +21,7 @@ def quick_fit(data, model=None, **options):
 
 @pytest.fixture(scope="module")
 def fit(shoppers):
-    return be.DCODE().fit(shoppers, progress=False)
+    return be.DCODE().fit(shoppers, engine=SMOOTHER, progress=False)
 
 
 def test_the_map_has_each_time_with_its_places_and_counts(fit, shoppers):
@@ -247,14 +248,14 @@ def test_other_engines_agree_with_the_smoother(blank, engine):
 @pytest.mark.system
 def test_large_counts_pin_down_the_overdispersion(blank):
     data, truth = be.DCODE().simulate(blank(10, 20, 6, 3000), seed=0)
-    logs = np.log(be.DCODE().fit(data, chains=2, progress=False).idata.posterior["overdispersion"].to_numpy())
+    logs = np.log(quick_fit(data, engine=SMOOTHER).idata.posterior["overdispersion"].to_numpy())
     assert logs.std() < 0.15  # a variance from 1,200 cells has a relative error of at least 0.04, and the prior 1.5
     assert abs(logs.mean() - np.log(truth.values["overdispersion"])) < 4 * logs.std()
 
 
 @pytest.mark.system
 def test_a_sampler_knows_a_chain_by_its_state_and_not_by_its_place_in_memory(shoppers):
-    fit = be.DCODE().fit(shoppers, chains=2, draws=20, progress=False)
+    fit = quick_fit(shoppers, engine=SMOOTHER, draws=20)
     sampler, reused = fit.engine.sampler(fit._problem.target()), {}
     for chain, state in enumerate(fit._run.states):
         reused.update(state)
