@@ -10,6 +10,7 @@ from scipy.spatial.distance import pdist
 
 import bayesembed as be
 from bayesembed.posterior.problem import flatten
+from bayesembed.posterior.settings import describe_setting
 
 POINTS = np.array([[0, 0], [3, 0], [0, 1], [2, 2], [-2, 1]], float)
 
@@ -66,7 +67,7 @@ def vectors(rng, count):
         (be.Relabelling("rate", "share", axes={"rate": (0, 1), "share": -1}), blocks),
         (be.Relabelling("rate", "share", labels="block", axes={"rate": (0, 1), "share": -1}), blocks),
     ],
-    ids=repr,
+    ids=describe_setting,
 )
 @settings(max_examples=5, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 2**32))
@@ -91,7 +92,7 @@ def test_alignment_undoes_any_moves(symmetry, make, seed):
         (be.Relabelling("mean", labels="weight"), 0.0, "must be discrete"),
         (be.Rotation("means"), 0.0, "names 'means', but"),
     ],
-    ids=repr,
+    ids=describe_setting,
 )
 def test_a_false_declaration_is_refused(symmetry, centre, message):
     with pytest.raises(ValueError, match=message):
