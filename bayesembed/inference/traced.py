@@ -259,7 +259,7 @@ def _subsampled_plates(trace: dict[str, Any]) -> set[str]:
 
 
 def _latent_shapes(trace: dict[str, Any]) -> tuple[tuple[str, tuple[int, ...]], ...]:
-    shapes = []
+    shapes, follows_discrete = [], False
     for name, site in trace.items():
         if site["type"] == "param":
             raise ValueError(f"Site {name!r} is a `numpyro.param`. Give it a prior with `numpyro.sample`.")
@@ -268,11 +268,13 @@ def _latent_shapes(trace: dict[str, Any]) -> tuple[tuple[str, tuple[int, ...]], 
         if site["type"] != "sample":
             continue
         if site["is_observed"]:
-            _require_possible(name, site["fn"], site["value"])
+            _require_possible(name, site["fn"], site["value"], follows_discrete)
         elif _subsampled_plates(trace) & {plate.name for plate in site["cond_indep_stack"]}:
             raise ValueError(f"Site {name!r} lies in a subsampled plate. Sample it outside, and index it inside.")
         elif not (support := site["fn"].support).is_discrete:
             shapes.append((name, tuple(biject_to(support).inverse_shape(np.shape(site["value"])))))
+        else:
+            follows_discrete = True
     if not any(map(is_latent, trace.values())):
         raise ValueError("The program has nothing to infer: none of its `numpyro.sample` sites is unobserved.")
     return tuple(shapes)
@@ -321,9 +323,11 @@ def entry_support(distribution: Any) -> Any:
     return getattr(distribution.support, "base_constraint", distribution.support)
 
 
-def _require_possible(name: str, distribution: Any, observed: Any) -> None:
+def _require_possible(name: str, distribution: Any, observed: Any, follows_discrete: bool) -> None:
     """Check observations against a support that no unknown can move."""
     support = entry_support(distribution)
+    if follows_discrete and isinstance(support, constraints.integer_interval):  # as a binomial's total may be unknown
+        support = constraints.integer_interval(-np.inf, np.inf)
     fixed = (constraints.real, constraints.positive, constraints.nonnegative, constraints.unit_interval)
     if isinstance(distribution, MaskedDistribution) or not (support.is_discrete or any(support is x for x in fixed)):
         return

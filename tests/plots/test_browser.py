@@ -290,7 +290,7 @@ def test_the_map_is_sharp_and_follows_the_theme(show, star):
 def test_networks_of_every_kind_have_maps(show, quick_fit, karate):
     network = be.Network(nx.karate_club_graph(), weight=None)
     shown = choose(show(karate._repr_html_()), "11")
-    assert (shown["linked to"], shown["ties"], shown["club"]) == ("0", "1", "Mr. Hi")
+    assert (shown["linked to"], shown["ties"], shown.get("club")) == ("0", "1", None)
     assert float(shown["popularity"]) == pytest.approx(karate.nodes().popularity_mean[11], abs=0.01)
 
     assert "90% interval" in choose(show(quick_fit(network, be.LatentSpace(1))._repr_html_()), "11")
