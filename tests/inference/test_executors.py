@@ -113,6 +113,18 @@ def test_a_dask_cluster_gives_the_same_draws_though_a_worker_is_killed_on_the_wa
     assert int(death.read_text()) in workers
 
 
+@pytest.mark.system
+def test_a_dask_cluster_takes_folds_and_calibration_runs(client, quick_fit):
+    fit = quick_fit(nx.florentine_families_graph())
+
+    def results(executor):
+        folds = fit.loo(folds=3, refit="all", progress=False, executor=executor)
+        return folds.pointwise, be.calibrate(own_program(), {"y": 1.0}, n=3, executor=executor, **BRIEFLY).ranks
+
+    for there, here in zip(results(client), results(None), strict=True):
+        assert there.equals(here)
+
+
 @posix
 @pytest.mark.system
 def test_a_killed_process_goes_on_from_its_checkpoint_to_the_draws_of_an_unbroken_run(tmp_path):
