@@ -130,9 +130,10 @@ def map_topics(
         "Distances follow their means over the draws, and directions have no meaning.",
         *[f"These are the largest {len(shown)} of {len(topics)} topics."] * (len(shown) < len(topics)),
     ]
+    counts = pd.concat(values)
     return PointMap(
         pd.concat(points),
-        counts := pd.concat(values),
+        counts,
         attributes=people.iloc[counts.index],
         weight=np.concatenate(weights),
         links=np.concatenate(links),

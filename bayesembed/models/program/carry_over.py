@@ -65,10 +65,10 @@ def _match_axis(site: str, axis: str, fitted: Arguments, new: Arguments) -> NDAr
         return np.full(size, -1)
     reordered = (index for name, index in fitted.labels.items() if not index.equals(new.labels.get(name, index)))
     if is_rows or is_resized or (axis not in fitted.labels and size in map(len, reordered)):
+        is_taken = isinstance(fitted.values.get(axis), int)
         raise DataError(
             f"It is unclear which entries of site {site!r} in the new data are the fitted ones. Give ids for its "
             f"axis {axis!r} in both, as in `{{{axis!r}: [...]}}`. Those that were not fitted are then new."
-            + " First rename the plate, as an argument has its name."
-            * isinstance(fitted.values.get(axis), int)
+            + (" First rename the plate, as an argument has its name." if is_taken else "")
         )
     return None

@@ -123,9 +123,7 @@ class Iteration:
             kept, recalled = self._habits(habit, cells)
             noise = np.exp(overdispersion)
             of_rows = log_rising(totals[totals > 0] / noise, totals[totals > 0]).sum() / max(len(counts), 1)
-            shapes = sizes * (kept * shares + recalled + 1e-100) / noise
-            # What one cell's share gains the rest of its row lose, which a cell's term must include to vary rightly.
-            return log_rising(shapes, counts) - (shapes - shapes.mean(axis=0)) * np.log1p(noise) - of_rows
+            return log_rising(sizes * (kept * shares + recalled + 1e-100) / noise, counts) - of_rows
 
         def of_totals(log: float) -> Floats:
             shapes, widened = means / np.exp(log), np.logaddexp(0, log)
