@@ -1,0 +1,48 @@
+"""What a race measures."""
+
+import time
+from typing import NamedTuple
+
+
+class Lap(NamedTuple):
+    """One contestant's run."""
+
+    who: str
+    seconds: float  # on the wall clock, once everything is compiled
+    compiling: float  # what a new process spends on top of that, compiling or loading compiled code
+    quality: str  # such as "AUC 0.985"
+    work: float = 1  # in the race's unit
+    megabytes: float | None = None
+
+    @property
+    def rate(self):
+        return self.work / self.seconds
+
+
+class Race(NamedTuple):
+    job: str
+    case: str
+    goal: float  # for the ratio
+    ours: Lap
+    peers: list[Lap]
+    unit: str = ""  # of work, such as "tokens". Without one, all do the same task
+
+    @property
+    def best_peer(self):
+        return max(self.peers, key=lambda lap: lap.rate)
+
+    @property
+    def ratio(self):
+        return self.ours.rate / self.best_peer.rate
+
+
+def timed(call, *arguments, **options):
+    """The call's result, and its seconds."""
+    began = time.perf_counter()
+    result = call(*arguments, **options)
+    return result, time.perf_counter() - began
+
+
+def compiling(call):
+    """Makes a short call twice. Returns the seconds that only the first one needed."""
+    return max(timed(call)[1] - timed(call)[1], 0)
