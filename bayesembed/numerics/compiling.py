@@ -20,7 +20,7 @@ _UNCOUNTED: dict[str, Any] = _INTERNAL | {"_nrt": False}
 
 def kernel(function: Any) -> Any:
     # numba's cache notices a change in a kernel's own file, but not in those it calls into. Its files go by this name.
-    function.__qualname__ += f"_{_digest_of_compiled_sources(function.__module__)}"
+    function.__qualname__ += f"_{_digest_of_compiled_sources(Path(function.__code__.co_filename))}"
     return njit(cache=True, nogil=True, error_model="numpy")(function)
 
 
@@ -32,19 +32,21 @@ summing: Any = njit(fastmath={"reassoc", "contract"})
 
 
 @functools.cache
-def _digest_of_compiled_sources(module: str) -> str:
-    """Of the module, and of all that it imports from files with compiled code."""
-    reached, waiting = {}, [module]
+def _digest_of_compiled_sources(first: Path) -> str:
+    """Of a file, and of the files with compiled code that its imports lead to."""
+    reached, waiting = {}, [first]
     while waiting:
-        if (name := waiting.pop()) not in reached and (text := _compiled_source(name)):
-            reached[name] = text
+        if (path := waiting.pop()) not in reached and (text := _compiled_source(path)):
+            reached[path] = text
             for home, names in _IMPORT.findall(text):
-                waiting += [home, *(f"{home}.{each}" for each in re.findall(r"\w+", names))]
-    return hashlib.sha256("".join(reached[name] for name in sorted(reached)).encode()).hexdigest()[:8]
+                place = Path(__file__).parents[2].joinpath(*home.split("."))
+                waiting += [
+                    each.with_suffix(".py") for each in (place, *map(place.joinpath, re.findall(r"\w+", names)))
+                ]
+    return hashlib.sha256("".join(reached.values()).encode()).hexdigest()[:8]
 
 
 @functools.cache
-def _compiled_source(module: str) -> str:
-    path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
+def _compiled_source(path: Path) -> str:
     text = path.read_text(encoding="utf-8") if path.is_file() else ""
     return text if "from numba" in text or __name__ in text else ""
