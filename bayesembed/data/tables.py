@@ -45,7 +45,8 @@ def with_columns(table: pd.DataFrame, wanted: Sequence[str], remedy: str = "") -
     found = {name: find_name(name, table.columns) for name in wanted}
     if absent := [name for name in wanted if found[name] is None]:
         raise DataError(f"The table has no column {absent[0]!r} among [{listed(table.columns, 20)}]. {remedy}".strip())
-    return table.rename(columns={written: name for name, written in found.items()})
+    renamed = {written: name for name, written in found.items() if written != name}
+    return table.rename(columns=renamed) if renamed else table.copy(deep=False)
 
 
 def plain_name(name: Hashable) -> str:

@@ -2,7 +2,8 @@
 
 A `kernel` is called from Python and cached on disk. A `subroutine` is called from compiled code only, and so is an
 `inline`, which is small. `borrowing` is an inline that neither makes nor returns arrays, and so need not count
-references to those it is given; `uncounted` is such a subroutine. `summing` lets a loop add in any order.
+references to those it is given; `uncounted` is such a subroutine. `summing` lets a loop add in any order, and
+`fusing` is a borrowing inline that may multiply and add in one step.
 """
 
 import functools
@@ -28,6 +29,7 @@ subroutine: Any = njit(**_INTERNAL)
 inline: Any = njit(forceinline=True, **_INTERNAL)
 borrowing: Any = njit(forceinline=True, **_UNCOUNTED)
 uncounted: Any = njit(**_UNCOUNTED)
+fusing: Any = njit(forceinline=True, fastmath={"contract"}, **_UNCOUNTED)
 summing: Any = njit(fastmath={"reassoc", "contract"})
 
 

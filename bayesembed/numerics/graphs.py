@@ -32,7 +32,7 @@ def geodesic_counts(pairs: np.ndarray, n_nodes: int, sources: np.ndarray, direct
     counts = np.zeros(n_nodes, dtype=np.int64)
     for first in range(0, len(sources), WORD):
         _search_together(starts, successors, sources[first : first + WORD], counts)
-    return np.trim_zeros(counts, "b")
+    return counts[: np.count_nonzero(counts) + 1]  # no length is skipped
 
 
 @kernel

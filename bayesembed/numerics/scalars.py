@@ -20,6 +20,14 @@ def dot(left: Floats, right: Floats) -> float:
     return value
 
 
+@summing
+def total(values: Floats) -> float:
+    value = 0.0
+    for entry in range(len(values)):
+        value += values[entry]
+    return value
+
+
 @borrowing
 def _stirling(x: float) -> float:
     """log gamma, less a constant. The C library's is slower, and makes threads queue to write its sign."""

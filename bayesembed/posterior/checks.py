@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesembed.data.errors import require_count
+from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.threads import in_threads
 from bayesembed.posterior.problem import Problem, Statistic
 from bayesembed.posterior.ranking import tail_mass
@@ -103,18 +104,19 @@ def run_check(
     def row_name(name: str, label: str) -> str:
         return f"{name}: {label}" if label else name
 
-    def flatten(measured: dict[str, dict[str, float]]) -> dict[str, float]:
-        return {row_name(name, label): value for name, bins in measured.items() for label, value in bins.items()}
+    def row(measured: dict[str, dict[str, float]]) -> Floats:
+        return np.array([measured[name].get(label, np.nan) for name, label in cells], float)
 
-    def row(replicate: Any) -> dict[str, float]:
-        return flatten(measure(make(replicate)))
-
-    measured = measure(data)
-    observed = pd.Series(flatten(measured), dtype=float)
-    replicated = pd.DataFrame(list(in_threads(row, replicates, threads)), columns=observed.index, dtype=float)
-    panels = {name: {row_name(name, label): label for label in bins} for name, bins in measured.items()}
+    first = measure(data)
+    cells = [(name, label) for name, bins in first.items() for label in bins]
+    observed = pd.Series(row(first), [row_name(*cell) for cell in cells])
+    rows = in_threads(lambda replicate: row(measure(make(replicate))), replicates, threads)
+    replicated = pd.DataFrame(np.array(list(rows)), columns=observed.index)
+    panels = {name: {row_name(name, label): label for label in bins} for name, bins in first.items()}
     return Check(observed, replicated, panels, prob)
 
 
-def _by_bin(value: float | pd.Series) -> dict[str, float]:
-    return {str(label): each for label, each in value.items()} if isinstance(value, pd.Series) else {"": float(value)}
+def _by_bin(value: float | pd.Series | dict[str, float]) -> dict[str, float]:
+    if isinstance(value, pd.Series | dict):
+        return {str(label): each for label, each in value.items()}
+    return {"": float(value)}

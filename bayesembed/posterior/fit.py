@@ -130,8 +130,6 @@ class Fit:
         In each draw the highest score of the group has rank 1. `by` orders rows by their "mean" score, the "lower" or
         "upper" end of its interval, or its value in one random draw ("thompson").
         """
-        if by in ranking.ORDERINGS[1:] and self.engine.uncertainty == "none":
-            raise ValueError(f"A point estimate has no uncertainty to rank by {by!r}. Use `by='mean'`.")
         table = self._problem.as_rows(table)
         scores = self._scores(table, kind)
         named, places = self._problem.find_fields(table)
@@ -142,13 +140,11 @@ class Fit:
         if keys:
             hashable = table[keys].apply(_as_hashable)
             groups = hashable.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
-        best = ranking.rank(
-            scores.of_rows, groups, self._n_draws, k=k, by=by, prob=prob, seed=seed, threads=self._threads
-        )
+        best = self._ranked(scores, groups, k, by, prob, seed)
         shown = named.iloc[best.index, list(dict.fromkeys([*table.columns.get_indexer_for(keys), *places]))]
         shown = shown.rename(columns={column: f"{column}_given" for column in best})
         result = shown.assign(**{column: best[column].to_numpy() for column in best})
-        result.attrs = {"score_name": scores.name, "k": k, "prob": prob}
+        result.attrs = best.attrs
         return result
 
     def rank(
@@ -170,8 +166,10 @@ class Fit:
             is_many = isinstance(candidates, Iterable) and not isinstance(candidates, str)
             choices = as_index(candidates if is_many else cast(list[Hashable], [candidates])).unique()
         columns = {name: as_index([value]).repeat(len(choices)) for name, value in fields.items()} | {ranked: choices}
-        best = self.rank_rows(pd.DataFrame(columns), None, k, by, prob, seed, kind=kind)
-        return best[ranking.SCORE_COLUMNS + ranking.RANK_COLUMNS].set_axis(choices[best.index].rename(ranked))
+        scores = self._scores(self._problem.as_rows(pd.DataFrame(columns)), kind)
+        best = self._ranked(scores, np.zeros(len(choices), int), k, by, prob, seed)
+        best.index = choices[best.index].rename(ranked)
+        return best
 
     def log_predictive(self, data: Any) -> pd.Series:
         """The log posterior predictive density of each unit of new data."""
@@ -360,6 +358,14 @@ class Fit:
 
     def _scores(self, table: pd.DataFrame, kind: str | None) -> Scores:
         return self._problem.score_table(flatten(self._run.sites), table, kind)
+
+    def _ranked(self, scores: Scores, groups: ranking.Ints, k: int, by: str, prob: float, seed: int) -> pd.DataFrame:
+        if by in ranking.ORDERINGS[1:] and self.engine.uncertainty == "none":
+            raise ValueError(f"A point estimate has no uncertainty to rank by {by!r}. Use `by='mean'`.")
+        options: dict[str, Any] = {"threads": self._threads, "some_draws": scores.some_draws}
+        best = ranking.rank(scores.of_rows, groups, self._n_draws, k=k, by=by, prob=prob, seed=seed, **options)
+        best.attrs = {"score_name": scores.name, "k": k, "prob": prob}
+        return best
 
     def _description(self) -> list[str]:
         (chains, draws), unit = self._run.shape, "chain" if self.engine.exact else "restart"

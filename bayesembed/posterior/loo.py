@@ -12,6 +12,7 @@ from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.wording import counted, listed
 from bayesembed.inference.driver import progress_bar
 from bayesembed.inference.executors import as_executor, each_job
+from bayesembed.numerics.threads import in_threads
 from bayesembed.posterior import importance
 from bayesembed.posterior.diagnostics import ConvergenceWarning
 from bayesembed.posterior.problem import flatten
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 FOLDS = 10
 REFITS = ("auto", "all", "never")
 METHODS = ("psis", "steady", "refit", "unsound")
-_EVERY_K_UP_TO = 20_000  # units
+_MOST_THREADS = 8  # each holds a block of scores
 _DOMINANT, _FEW_DOMINATED = 0.5, 0.05  # one draw's share of a unit's density, and the share of such units
 _NO_POSTERIOR = {
     "approximate": "approximate draws cannot be reweighted",
@@ -129,7 +130,7 @@ def cross_validate(
     if reason and refit == "never":
         raise ValueError(f"This fit can be cross-validated only by refits, as {reason}. Leave `refit` out.")
 
-    table = _score_fitted(fit, units, reweigh=not reason, progress=progress)
+    table = _score_fitted(fit, units, not reason, min(refitter.controls.workers, _MOST_THREADS), progress)
     failed = np.flatnonzero(table["method"] == "unsound")
     parts = [] if refit == "never" else _folds_of(units, failed, folds, seed)
     seeds = np.random.SeedSequence(seed).generate_state(len(parts)).tolist()
@@ -150,17 +151,22 @@ def cross_validate(
     return LOO(fit._problem.name, units, table.set_axis(units.labels), len(parts), reason, cautions)
 
 
-def _score_fitted(fit: "Fit", units: Units, reweigh: bool, progress: bool) -> pd.DataFrame:
+def _score_fitted(fit: "Fit", units: Units, reweigh: bool, threads: int, progress: bool) -> pd.DataFrame:
     """By unit: its density as it was `fitted`, and what importance sampling makes of it."""
     score = fit._problem.unit_log_likelihood(flatten(fit._run.sites), units)
     fitted, elpd, pareto_k, sway = np.full((4, len(units)), np.nan)
-    is_sound, parts = np.zeros(len(units), bool), list(blocks(np.arange(len(units)), fit._n_draws))
-    for rows in _bar(parts, len(parts), "scoring", "block", progress):
+    is_sound = np.zeros(len(units), bool)
+    parts = list(blocks(np.arange(len(units)), fit._n_draws, fit._problem.scores_cheaply))
+
+    def measure(rows: Ints) -> None:
         values = np.asarray(score(rows), float)
-        fitted[rows] = importance.log_mean(values)[0]
         if reweigh:
-            found = importance.reweigh(values, every_k=len(units) <= _EVERY_K_UP_TO)
-            elpd[rows], pareto_k[rows], sway[rows], is_sound[rows] = found
+            elpd[rows], fitted[rows], pareto_k[rows], sway[rows], is_sound[rows] = importance.reweigh(values)
+        else:
+            fitted[rows] = importance.log_mean(values)[0]
+
+    measured = in_threads(measure, parts, threads if fit._problem.scores_cheaply else 1)
+    list(_bar(measured, len(parts), "scoring", "block", progress))
     method = np.select([pareto_k <= importance.highest_k(fit._n_draws), is_sound], ["psis", "steady"], "unsound")
     columns = {"elpd": elpd, "fitted": fitted, "pareto_k": pareto_k, "sway": sway}
     return pd.DataFrame(columns | {"method": pd.Categorical(method, METHODS)})

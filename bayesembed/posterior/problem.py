@@ -21,7 +21,7 @@ from bayesembed.posterior.diagnostics import Monitor
 from bayesembed.posterior.ranking import Scorer
 from bayesembed.posterior.units import Units
 
-Statistic = Callable[[Any], float | pd.Series]
+Statistic = Callable[[Any], float | pd.Series | dict[str, float]]  # a number, or one for each bin
 
 
 class MissingPiece(TypeError):
@@ -33,6 +33,8 @@ class Scores(NamedTuple):
 
     name: str
     of_rows: Scorer
+    # `of_rows` under a slice of the draws, if scores cost less to compute again than to hold.
+    some_draws: Callable[[slice], Scorer] | None = None
 
 
 def flatten(sites: Arrays) -> Arrays:
@@ -53,6 +55,8 @@ class Problem(ABC):
 
     fields: tuple[Any, ...] = ()
     optional_fields: ClassVar[tuple[str, ...]] = ()  # which a query may give, but which are never ranked
+    # Whether `unit_log_likelihood` is quick on small blocks, and safe in several threads at once.
+    scores_cheaply: ClassVar[bool] = False
     model: Any
     data: Any
 
@@ -148,7 +152,7 @@ class Problem(ABC):
         """From row numbers in `units` to each one's log likelihood under each draw, given all other observed units.
 
         `units` are some of `self.units()`, or else those that `without` hid from this problem. The rows come in
-        blocks of about two million cells. Unknowns that belong to one unit alone are best integrated out. Units
+        blocks of up to two million cells. Unknowns that belong to one unit alone are best integrated out. Units
         with a `leak` may be scored under only some of the draws.
         """
         self._lacks("likelihood to cross-validate or compare")

@@ -4,16 +4,17 @@ A row's rank in a draw depends on every other row of its group, so the work is l
 
 - Small groups are scored once and ranked whole, many at a time.
 - A larger group is passed over twice: once to choose its best rows, and once to count the rows that beat them. The
-  scores of its first few blocks are held in between, and the rest are computed again.
+  scores of its first few blocks are held in between, unless they are cheap, and the rest are computed again.
 - If even the chosen rows overflow a block, the scores go to a temporary file, to be read back draw by draw.
   Counting would take a pass over the group for each block of chosen rows, which is quadratic.
 
 Summaries are taken of scores with axes (..., row, draw), so that each row's draws lie together.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from numbers import Real
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -24,6 +25,8 @@ from numpy.typing import NDArray
 
 from bayesembed.data.errors import require_count
 from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.arrays import blocks as slices
+from bayesembed.numerics.compiling import kernel
 from bayesembed.numerics.threads import in_threads
 
 Ints = NDArray[np.integer]
@@ -37,7 +40,9 @@ ORDERINGS = ("mean", "lower", "upper", "thompson")
 
 _BLOCK_CELLS = 2**21
 _HELD_BLOCKS = 16
-_FEW_ROWS, _FEW_PER_CHOSEN = 2000, 20  # Beyond both, counting is quicker than sorting.
+_FEW_ROWS, _FEW_PER_CHOSEN = 2000, 20
+_FEWEST_DRAWS = 16  # in a block, so that the look-up of a row serves several
+_MOST_COUNTED = 2048  # Counting compares a rival with every chosen row, so beyond this sorting is quicker.
 _CACHED_CELLS = 2**15  # Scores are turned in pieces that the processor's cache holds.
 _SPOOL_BYTES = 2**27  # The temporary file stays in memory up to this size.
 
@@ -52,7 +57,16 @@ def summarise(score: Scorer, n_rows: int, n_draws: int, prob: float) -> pd.DataF
 
 
 def rank(
-    score: Scorer, groups: Ints, n_draws: int, *, k: int, by: str, prob: float, seed: int, threads: int = 1
+    score: Scorer,
+    groups: Ints,
+    n_draws: int,
+    *,
+    k: int,
+    by: str,
+    prob: float,
+    seed: int,
+    threads: int = 1,
+    some_draws: Callable[[slice], Scorer] | None = None,
 ) -> pd.DataFrame:
     """Return the best `k` rows of each group, indexed by row number: groups in order of their codes, best row first.
 
@@ -62,12 +76,12 @@ def rank(
     In each draw the highest score of the whole group has rank 1. Equal scores share their mean rank, and share the
     top `k` places that they span. `rank_lower` and `rank_upper` are ranks that occurred, rounded outwards.
 
-    With several `threads`, `score` is called from them all at once.
+    With several `threads`, `score` is called from them all at once. See `Scores` for `some_draws`.
     """
     require_count("k", k)
     if by not in ORDERINGS:
         raise ValueError(f"by must be one of {', '.join(map(repr, ORDERINGS))}, not {by!r}.")
-    ranker = _Ranker(score, n_draws, min(int(k), len(groups)), by, tail_mass(prob), threads)
+    ranker = _Ranker(score, n_draws, min(int(k), len(groups)), by, tail_mass(prob), threads, some_draws)
 
     by_group = np.argsort(groups, kind="stable")
     sizes = np.unique_counts(groups).counts
@@ -78,7 +92,7 @@ def rank(
     index = np.empty(kept.sum(), dtype=np.int64)
     table = np.empty((kept.sum(), len(SCORE_COLUMNS + RANK_COLUMNS)))
     for size in np.unique(sizes):
-        is_small = size * n_draws <= _BLOCK_CELLS and size <= max(_FEW_ROWS, _FEW_PER_CHOSEN * ranker.k)
+        is_small = ranker.is_small(size)
         rank_batch = ranker.small_groups if is_small else ranker.large_group
         for batch in blocks(np.flatnonzero(sizes == size), size * n_draws if is_small else _BLOCK_CELLS):
             rows = by_group[starts[batch, None] + np.arange(size)]
@@ -111,6 +125,14 @@ class _Ranker:
     by: str
     tail: float
     threads: int
+    some_draws: Callable[[slice], Scorer] | None
+
+    def is_small(self, size: int) -> bool:
+        """Counting is quicker than sorting, but calls the scorer for each group, which only a cheap one can afford."""
+        most = (
+            max(self.k, _CACHED_CELLS // self.n_draws) if self.some_draws else max(_FEW_ROWS, _FEW_PER_CHOSEN * self.k)
+        )
+        return size * self.n_draws <= _BLOCK_CELLS and size <= most
 
     def small_groups(self, rows: Ints, thompson_draws: Ints) -> tuple[Ints, Floats]:
         scores = self._scores(rows)
@@ -120,46 +142,56 @@ class _Ranker:
 
     def large_group(self, rows: Ints, thompson_draws: Ints) -> tuple[Ints, Floats]:
         (rows,) = rows
-        is_counted = self.k * self.n_draws <= _BLOCK_CELLS
-        parts = list(blocks(np.arange(len(rows)), self.n_draws))
-        held, step = {}, max(1, _CACHED_CELLS // self.n_draws)
+        is_counted = self.k * self.n_draws <= _BLOCK_CELLS and self.k <= _MOST_COUNTED
+        pieces, held = self._pieces(len(rows), by_draws=self.by == "mean"), {}
 
-        def merits(part: int) -> Floats:
-            scores = _by_draw(self.score, rows[parts[part]], self.n_draws)
-            if is_counted and part < _HELD_BLOCKS:
-                held[part] = scores
-            pieces = (np.ascontiguousarray(scores[:, at : at + step].T) for at in range(0, scores.shape[1], step))
-            return np.concatenate([self._merit(piece[None], thompson_draws)[0] for piece in pieces])
+        def merits(piece: int) -> Floats:
+            scores = self._piece(pieces[piece][0], rows[pieces[piece][1]])
+            if is_counted and not self.some_draws and piece < _HELD_BLOCKS:
+                held[piece] = scores
+            if self.by == "mean":
+                return _sums(scores)
+            parts = slices(scores.shape[1], max(1, _CACHED_CELLS // self.n_draws))
+            return np.hstack([self._merit(scores[:, part].T.copy()[None], thompson_draws)[0] for part in parts])
 
-        merit = np.concatenate(list(in_threads(merits, range(len(parts)), self.threads)))
+        merit = np.zeros(len(rows))
+        with np.errstate(invalid="ignore"):
+            for (_, part), found in zip(pieces, in_threads(merits, range(len(pieces)), self.threads), strict=True):
+                merit[part] += found
         contenders = np.flatnonzero(~(-merit > np.sort(-merit)[: self.k][-1]))
         best = contenders[self._best(merit[contenders])]
         if is_counted:
-            return rows[best], self._by_counting(rows, best, parts, held)
+            return rows[best], self._by_counting(rows, best, held)
         return rows[best], self._through_file(rows[best], np.delete(rows, best))
 
-    def _by_counting(self, rows: Ints, best: Ints, parts: list[Ints], held: dict[int, Floats]) -> Floats:
-        scores = self._scores(rows[best])
-        by_draw = np.ascontiguousarray(scores.T)
-        lowest, is_rival = by_draw.min(axis=1, keepdims=True), np.ones(len(rows), bool)
-        is_rival[best] = False
+    def _pieces(self, n_rows: int, by_draws: bool = True) -> list[tuple[slice, slice]]:
+        """Draws and rows. Many rows under few draws find each draw in the cache."""
+        if not (by_draws and self.some_draws):
+            return [(slice(0, self.n_draws), part) for part in slices(n_rows, max(1, _BLOCK_CELLS // self.n_draws))]
+        cells = _cheap_cells(n_rows * self.n_draws)
+        width = min(n_rows, max(cells // _FEWEST_DRAWS, 1))
+        return list(product(slices(self.n_draws, max(cells // width, 1)), slices(n_rows, width)))
 
-        def contenders(part: int) -> list[tuple[int, Floats]]:
-            """For each draw that has any, the sorted scores of the rivals that reach some chosen row."""
-            rivals, wanted = held.pop(part, None), is_rival[parts[part]]
-            if not wanted.any():
-                return []
-            if rivals is None:
-                rivals, wanted = _by_draw(self.score, rows[parts[part][wanted]], self.n_draws), wanted[wanted]
-            matters = (rivals >= lowest) & wanted
-            return [(draw, np.sort(rivals[draw][matters[draw]])) for draw in matters.any(axis=1).nonzero()[0].tolist()]
+    def _piece(self, draws: slice, rows: Ints) -> Floats:
+        score = self.some_draws(draws) if self.some_draws else self.score
+        return _by_draw(score, rows, draws.stop - draws.start)
 
-        above, tied = _count_within(by_draw)
-        for draw, ordered in chain.from_iterable(in_threads(contenders, range(len(parts)), self.threads)):
-            at_most = ordered.searchsorted(by_draw[draw], side="right")
-            above[draw] += len(ordered) - at_most
-            tied[draw] += at_most - ordered.searchsorted(by_draw[draw], side="left")
-        return self._columns(scores, above.T, tied.T)
+    def _by_counting(self, rows: Ints, best: Ints, held: dict[int, Floats]) -> Floats:
+        chosen, is_rival = _by_draw(self.score, rows[best], self.n_draws), np.ones(len(rows), bool)
+        pieces, is_rival[best] = self._pieces(len(rows)), False
+
+        def rivals(piece: int) -> tuple[slice, Floats]:
+            draws, part = pieces[piece]
+            wanted = is_rival[part]
+            if (scores := held.pop(piece, None)) is not None:
+                return draws, scores if wanted.all() else scores.compress(wanted, axis=1)
+            return draws, self._piece(draws, rows[part][wanted]) if wanted.any() else np.empty((0, 0))
+
+        above, tied = np.zeros((2, *chosen.shape), np.int32)
+        for draws, scores in chain([(slice(None), chosen)], in_threads(rivals, range(len(pieces)), self.threads)):
+            _count_rivals(scores, chosen[draws], above[draws], tied[draws])
+        parts = slices(len(best), max(1, _CACHED_CELLS // 2 // self.n_draws))
+        return np.vstack([self._columns(*(x[:, part].T.copy() for x in (chosen, above, tied))) for part in parts])
 
     def _through_file(self, chosen: Ints, others: Ints) -> Floats:
         chosen_blocks = list(blocks(chosen, self.n_draws))
@@ -231,9 +263,14 @@ def tail_mass(prob: float) -> float:
     return (1 - float(prob)) / 2
 
 
-def blocks(items: Ints, cells_each: int) -> Iterator[Ints]:
-    step = max(1, _BLOCK_CELLS // cells_each)
-    return (items[start : start + step] for start in range(0, len(items), step))
+def blocks(items: Ints, cells_each: int, cheap: bool = False) -> Iterator[Ints]:
+    cells = _cheap_cells(len(items) * cells_each) if cheap else _BLOCK_CELLS
+    return (items[part] for part in slices(len(items), max(1, cells // cells_each)))
+
+
+def _cheap_cells(total: int) -> int:
+    """Small blocks stay in the cache, but each costs a call. The square root balances the two."""
+    return min(64 * math.isqrt(total), _BLOCK_CELLS)
 
 
 def _scores(score: Scorer, rows: Ints, n_draws: int) -> Floats:
@@ -241,13 +278,43 @@ def _scores(score: Scorer, rows: Ints, n_draws: int) -> Floats:
 
 
 def _by_draw(score: Scorer, rows: Ints, n_draws: int) -> Floats:
-    scores = np.asarray(score(rows), dtype=np.float64)
+    scores = np.ascontiguousarray(score(rows), dtype=np.float64)
     if scores.shape != (n_draws, len(rows)):
         raise ValueError(f"Expected scores of shape (draws, rows) = {(n_draws, len(rows))}, but got {scores.shape}.")
     if np.isnan(scores).any():
         row = rows[np.isnan(scores).any(axis=0)][0]
         raise ValueError(f"The score of row {row} (counting from 0) is NaN in some draws. Check the fit's diagnostics.")
     return scores
+
+
+@kernel
+def _sums(scores: Floats) -> Floats:
+    """Over the first axis. Equal rows have equal sums, in whichever block they lie."""
+    sums = np.zeros(scores.shape[1])
+    for draw in range(len(scores)):
+        for row in range(len(sums)):
+            sums[row] += scores[draw, row]
+    return sums
+
+
+@kernel
+def _count_rivals(rivals: Floats, chosen: Floats, above: Ints, tied: Ints) -> None:
+    """By draw and chosen row, add the rivals that score more, and those that score the same."""
+    reaching = np.empty(rivals.shape[1] + 1)
+    for draw in range(len(rivals)):
+        count, lowest = 0, math.inf
+        for row in range(chosen.shape[1]):
+            lowest = min(lowest, chosen[draw, row])
+        for row in range(rivals.shape[1]):  # always written but seldom kept, which spares an unpredictable branch
+            reaching[count] = rivals[draw, row]
+            count += rivals[draw, row] >= lowest
+        for row in range(chosen.shape[1]):
+            more = same = 0
+            for at in range(count):
+                more += reaching[at] > chosen[draw, row]
+                same += reaching[at] == chosen[draw, row]
+            above[draw, row] += more
+            tied[draw, row] += same
 
 
 def _count_within(values: Floats) -> tuple[Ints, Ints]:

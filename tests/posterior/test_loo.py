@@ -11,9 +11,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from arviz_stats import loo as arviz_loo
+from arviz_stats.base import array_stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import bayesembed as be
 from bayesembed.inference.engine import Target
@@ -137,11 +138,22 @@ def test_a_heavy_tail_of_no_size_passes_and_is_accurate():
     assert found.elpd[0] == pytest.approx(-np.log1p(np.exp(-18 + 4**2 / 2)), abs=1e-4)
 
 
+@pytest.mark.parametrize("n_draws", [100, 1000, 8000])
+def test_smoothing_equals_arviz_from_light_tails_to_absurd_ones(n_draws):
+    values = -np.logaddexp(0, np.random.default_rng(0).normal(0, [0.01, 0.3, 1, 3, 10, 60], (n_draws, 6)))
+    log_weights, pareto_k = array_stats.psislw(values.T.copy())
+    found = importance.reweigh(values)
+    np.testing.assert_allclose(found.pareto_k, pareto_k, rtol=1e-8)
+    np.testing.assert_allclose(found.elpd, special.logsumexp(log_weights + values.T, axis=1), rtol=1e-8)
+    np.testing.assert_allclose(found.fitted, special.logsumexp(values, axis=0, b=1 / n_draws))
+
+
 def test_constant_tied_and_impossible_likelihoods_and_few_draws():
     values = np.tile([-1.0, -1.0, -1.0], (1000, 1))
     values[::2, 1], values[0, 2] = -2, -np.inf
     found = importance.reweigh(values)
     np.testing.assert_allclose(found.elpd, [-1, -np.log((np.e + np.e**2) / 2), -np.inf])
+    np.testing.assert_allclose(found.fitted, np.log(np.exp(values).mean(axis=0)))
     assert found.is_sound.tolist() == [True, True, False]
     assert importance.reweigh(values[:20]).is_sound.tolist() == [True, False, False]
 

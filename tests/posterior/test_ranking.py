@@ -55,17 +55,22 @@ def brute_force(scores, groups, k, by, prob):
     block_cells=st.sampled_from([1, 25, 100, 10**6]),
     spool_bytes=st.sampled_from([1, 10**6]),
     threads=st.sampled_from([1, 2]),
+    cheap=st.booleans(),
 )
 def test_ranking_equals_brute_force_however_the_work_is_split(
-    seed, n_draws, n_rows, n_groups, n_values, k, by, prob, block_cells, spool_bytes, threads
+    seed, n_draws, n_rows, n_groups, n_values, k, by, prob, block_cells, spool_bytes, threads, cheap
 ):
     rng = np.random.default_rng(seed)
     scores = rng.integers(n_values, size=(n_draws, n_rows)).astype(float)
     groups = 3 * rng.integers(n_groups, size=n_rows) - 1
+
+    def some_draws(part):
+        return lambda rows: scores[part, rows]
+
     with mock.patch.multiple(
         ranking, _BLOCK_CELLS=block_cells, _SPOOL_BYTES=spool_bytes, _HELD_BLOCKS=2, _CACHED_CELLS=40
     ):
-        table = rank(scores, groups, k=k, by=by, prob=prob, threads=threads)
+        table = rank(scores, groups, k=k, by=by, prob=prob, threads=threads, some_draws=some_draws if cheap else None)
     pd.testing.assert_frame_equal(table, brute_force(scores, groups, k, by, prob), rtol=1e-12)
 
 

@@ -1,7 +1,9 @@
 """Sets of pairs that any model of a network is asked about, as positions of nodes."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from functools import wraps
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -15,13 +17,65 @@ from bayesembed.data.sources import is_biadjacency
 from bayesembed.data.tables import table_of_tuples, with_columns
 
 Pairs = NDArray[np.int64]
+T = TypeVar("T")
 
 MONITORED = 300
 MOST_PAIRS = 50_000_000
 
 
-def _keys(network: Network, pairs: Pairs) -> NDArray[np.int64]:
-    return pairs[:, 0] * network.n_nodes + pairs[:, 1]
+class PairSet:
+    """Pairs of a network's nodes, sorted and without repeats."""
+
+    def __init__(self, network: Network, *parts: Pairs) -> None:
+        self._n = network.n_nodes
+        keys = np.sort(np.concatenate([[self._n**2], *map(self._keys, parts)]))  # every search ends at the last key
+        self._sorted = keys[np.diff(keys, prepend=-1) > 0]
+
+    def __len__(self) -> int:
+        return len(self._sorted) - 1
+
+    def __getitem__(self, rows: slice | NDArray[np.integer]) -> Pairs:
+        return np.column_stack(np.divmod(self._sorted[:-1][rows], self._n))
+
+    def find(self, pairs: Pairs) -> NDArray[np.intp]:
+        """The place of each pair in the set, or -1."""
+        keys = self._keys(pairs)
+        places = self._sorted.searchsorted(keys)
+        return np.where(self._sorted[places] == keys, places, -1)
+
+    def lacks(self, pairs: Pairs) -> NDArray[np.bool_]:
+        return self.find(pairs) < 0
+
+    def _keys(self, pairs: Pairs) -> NDArray[np.int64]:
+        return pairs[:, 0].astype(np.int64) * self._n + pairs[:, 1]
+
+
+def once_per_network(compute: Callable[[Network], T]) -> Callable[[Network], T]:
+    """Let several callers share a result, for as long as its network lives."""
+    results: WeakKeyDictionary[Network, T] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def recall(network: Network) -> T:
+        if network not in results:
+            results[network] = compute(network)
+        return results[network]
+
+    return recall
+
+
+@once_per_network
+def _known(network: Network) -> tuple[PairSet, NDArray[np.float64]]:
+    """The tied and the missing pairs, and their weights. One more, a zero, is that of any other pair."""
+    known = PairSet(network, network.pairs, network.missing)
+    weights = np.append(np.full(len(known), np.nan), 0)
+    weights[known.find(network.pairs)] = network.weights
+    return known, weights
+
+
+def weights_at(network: Network, pairs: Pairs) -> NDArray[np.float64]:
+    """0 without a tie, and NaN if missing. Undirected pairs have their lower node first."""
+    known, weights = _known(network)
+    return weights[known.find(pairs)]
 
 
 def observed_pairs(network: Network) -> Pairs:
@@ -89,9 +143,7 @@ def candidates(network: Network, field: str, query: Mapping[str, Hashable], *, a
 
 def _every_weight(network: Network) -> tuple[Pairs, NDArray[np.float64]]:
     pairs = observed_pairs(network)
-    weights = np.zeros(len(pairs))
-    weights[np.searchsorted(_keys(network, pairs), _keys(network, network.pairs))] = network.weights
-    return pairs, weights
+    return pairs, weights_at(network, pairs)
 
 
 def with_zeros_as_ties(network: Network) -> Network:
@@ -132,8 +184,4 @@ def _read_table(fitted: Network, table: pd.DataFrame) -> tuple[Pairs, NDArray[np
 
 def returned(network: Network, pairs: Pairs) -> NDArray[np.float64]:
     """For each pair of a directed network, whether the opposite tie is there (1), is not (0), or is missing (NaN)."""
-    state, opposite = np.zeros(len(pairs)), _keys(network, pairs[:, ::-1])
-    for known, value in ((network.pairs, 1), (network.missing, np.nan)):
-        keys = np.append(_keys(network, known), network.n_nodes**2)
-        state[keys[keys.searchsorted(opposite)] == opposite] = value
-    return state
+    return np.abs(np.sign(weights_at(network, pairs[:, ::-1])))

@@ -7,21 +7,18 @@ A bipartite network has no triangles, so four-cycles take their place, and each 
 
 import math
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial
 from itertools import pairwise
-from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from bayesembed.data.network import Network
+from bayesembed.models.networks.queries import once_per_network
 from bayesembed.numerics.graphs import geodesic_counts, shared_partners
 
-Statistic = Callable[[Network], float | pd.Series]
+Statistic = Callable[[Network], float | dict[str, float]]
 Tally = Callable[[Network], np.ndarray]  # entry k counts the nodes, ties or paths whose value is k
-T = TypeVar("T")
 
 MAX_NODES_FOR_EXACT_GEODESICS = 1024
 SAMPLED_SOURCES = 256
@@ -37,9 +34,9 @@ def default_statistics(network: Network) -> dict[str, Statistic]:
         modes = {"source degree": slice(network.n_sources), "target degree": slice(network.n_sources, None)}
     statistics: dict[str, Statistic] = {"density": lambda other: _ratio(other.n_ties, other.n_observed)}
     for name, mode in modes.items():
-        statistics[f"max {name}"] = partial(_summarise_degrees, np.max, mode)
-        statistics[f"{name} sd"] = partial(_summarise_degrees, np.std, mode)
-    statistics["isolates"] = lambda other: float(np.count_nonzero(_degrees(other) == 0))
+        statistics[f"max {name}"] = partial(_summarise_degrees, np.ndarray.max, mode)
+        statistics[f"{name} sd"] = partial(_summarise_degrees, _sd, mode)
+    statistics["isolates"] = lambda other: float(other.n_nodes - np.count_nonzero(_degrees(other)))
     if not network.bipartite:
         statistics["transitivity"] = _transitivity
     elif min(_two_paths(network)) <= MAX_TWO_PATHS_FOR_CYCLES:
@@ -55,40 +52,34 @@ def default_statistics(network: Network) -> dict[str, Statistic]:
         statistics["negative share"] = lambda other: _ratio((other.weights < 0).sum(), other.n_ties)
 
     for name, mode in modes.items():
-        for prefix, ends in ({"in-": [1], "out-": [0]} if network.directed else {"": [0, 1]}).items():
-            statistics[prefix + name] = _distribution(partial(_degree_tally, ends, mode), network)
+        for prefix, end in ({"in-": 1, "out-": 0} if network.directed else {"": None}).items():
+            statistics[prefix + name] = _distribution(partial(_degree_tally, end, mode), network)
     if not network.bipartite:
         statistics["shared partners"] = _distribution(lambda other: _triangles(other)[0], network)
-    statistics["geodesic"] = partial(_geodesic_shares, _choose_bins(_geodesics(network), lowest=1))
+    statistics["geodesic"] = partial(_geodesic_shares, _Bins(_choose_bins(_geodesics(network), lowest=1)))
     return statistics
-
-
-def _once_per_network(compute: Callable[[Network], T]) -> Callable[[Network], T]:
-    """Let several statistics share a result, for as long as its network lives."""
-    results: WeakKeyDictionary[Network, T] = WeakKeyDictionary()
-
-    @wraps(compute)
-    def recall(network: Network) -> T:
-        if network not in results:
-            results[network] = compute(network)
-        return results[network]
-
-    return recall
 
 
 def _ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else math.nan
 
 
+def _sd(values: np.ndarray) -> float:
+    """`np.std` takes several times as long on the degrees of a small network."""
+    offsets = values - values.sum() / len(values)
+    return math.sqrt(np.einsum("i,i", offsets, offsets) / len(values))
+
+
 def _summarise_weights(summary: Callable[[np.ndarray], float], network: Network) -> float:
     return float(summary(network.weights)) if network.n_ties else math.nan
 
 
-@_once_per_network
+@once_per_network
 def _degrees_by_end(network: Network) -> np.ndarray:
     return np.array([np.bincount(nodes, minlength=network.n_nodes) for nodes in network.pairs.T])
 
 
+@once_per_network
 def _degrees(network: Network) -> np.ndarray:
     return _degrees_by_end(network).sum(axis=0)
 
@@ -97,8 +88,8 @@ def _summarise_degrees(summary: Callable[[np.ndarray], float], mode: slice, netw
     return float(summary(_degrees(network)[mode]))
 
 
-def _degree_tally(ends: list[int], mode: slice, network: Network) -> np.ndarray:
-    return np.bincount(_degrees_by_end(network)[ends, mode].sum(axis=0))
+def _degree_tally(end: int | None, mode: slice, network: Network) -> np.ndarray:
+    return np.bincount((_degrees(network) if end is None else _degrees_by_end(network)[end])[mode])
 
 
 def _count_reversed(network: Network, pairs: np.ndarray) -> int:
@@ -114,7 +105,7 @@ def _reciprocity(network: Network) -> float:
     return _ratio(_count_reversed(network, network.pairs), network.n_ties - hidden)
 
 
-@_once_per_network
+@once_per_network
 def _triangles(network: Network) -> tuple[np.ndarray, int]:
     """Tally the edges by their number of shared partners, and count the two-paths."""
     edges = network.pairs
@@ -153,7 +144,7 @@ def _sources(n_nodes: int) -> np.ndarray:
     return np.random.default_rng(0).choice(n_nodes, size, replace=False)
 
 
-@_once_per_network
+@once_per_network
 def _geodesics(network: Network) -> np.ndarray:
     return geodesic_counts(network.pairs, network.n_nodes, _sources(network.n_nodes), network.directed)
 
@@ -163,16 +154,26 @@ def _mean_geodesic(network: Network) -> float:
     return _ratio(tally @ np.arange(len(tally)), tally.sum())
 
 
-def _geodesic_shares(starts: list[int], network: Network) -> pd.Series:
-    tally = _geodesics(network)
+class _Bins:
+    def __init__(self, starts: list[int]) -> None:
+        closed = [str(start) if stop == start + 1 else f"{start}-{stop - 1}" for start, stop in pairwise(starts)]
+        self._starts, self._labels = np.array(starts), [*closed, f"{starts[-1]}+"]
+
+    def counts(self, tally: np.ndarray) -> dict[str, int]:
+        padded = np.zeros(max(len(tally), self._starts[-1] + 1), np.int64)
+        padded[: len(tally)] = tally
+        return dict(zip(self._labels, np.add.reduceat(padded, self._starts).tolist(), strict=True))
+
+
+def _geodesic_shares(bins: _Bins, network: Network) -> dict[str, float]:
+    counts = bins.counts(_geodesics(network))
     n_pairs = len(_sources(network.n_nodes)) * (network.n_nodes - 1)
-    counts = _bin(tally, starts) | {"unreachable": n_pairs - tally.sum()}
-    return _shares(counts)
+    return _shares(counts | {"unreachable": n_pairs - sum(counts.values())})
 
 
 def _distribution(tally: Tally, observed: Network) -> Statistic:
-    starts = _choose_bins(tally(observed), lowest=0)
-    return lambda network: _shares(_bin(tally(network), starts))
+    bins = _Bins(_choose_bins(tally(observed), lowest=0))
+    return lambda network: _shares(bins.counts(tally(network)))
 
 
 def _choose_bins(tally: np.ndarray, lowest: int) -> list[int]:
@@ -188,14 +189,6 @@ def _choose_bins(tally: np.ndarray, lowest: int) -> list[int]:
     return sorted({lowest, *range(smallest, largest + width + 1, width)})
 
 
-def _bin(tally: np.ndarray, starts: list[int]) -> dict[str, int]:
-    counts = {
-        str(start) if stop == start + 1 else f"{start}-{stop - 1}": tally[start:stop].sum()
-        for start, stop in pairwise(starts)
-    }
-    return counts | {f"{starts[-1]}+": tally[starts[-1] :].sum()}
-
-
-def _shares(counts: dict[str, int]) -> pd.Series:
-    total = sum(counts.values())
-    return pd.Series({label: _ratio(count, total) for label, count in counts.items()})
+def _shares(counts: dict[str, int]) -> dict[str, float]:
+    total = sum(counts.values()) or math.nan
+    return {label: count / total for label, count in counts.items()}

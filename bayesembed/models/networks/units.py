@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesembed.data.network import Network
 from bayesembed.models.networks.families import Binary, Family, Ordinal, Real, Rounded
-from bayesembed.models.networks.queries import Pairs
+from bayesembed.models.networks.queries import Pairs, weights_at
 from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.ranking import Scorer
 from bayesembed.posterior.units import Units
@@ -63,7 +63,7 @@ def pair_units(network: Network, family: Family) -> Units:
     shares = len(tied) / max(len(some_tied), 1), n_untied / max(len(some_untied), 1)
 
     pairs = numbering.pairs(numbers)
-    outcomes = np.column_stack([_weights(network, arcs) for arcs in _directions(network, pairs)])
+    outcomes = np.column_stack([weights_at(network, arcs) for arcs in _directions(network, pairs)])
     codes = pairs[:, 0], pairs[:, 1] - network.n_sources
     return Units(
         "directed pair" if network.directed else "pair",
@@ -84,28 +84,21 @@ def pair_log_likelihood(units: Units, n_draws: int, of_arcs: ArcDensity) -> Scor
     """The first direction, and then the second given the first."""
 
     def of_rows(rows: NDArray[np.integer]) -> Floats:
-        total, pairs, back = np.zeros((n_draws, len(rows))), units.places[rows], np.full(len(rows), np.nan)
+        total, pairs, back = None, units.places[rows], np.full(len(rows), np.nan)
         for weights in units.outcomes[rows].T:
-            seen = ~np.isnan(weights) if np.isnan(weights).any() else slice(None)
-            if len(weights[seen]):
-                total[:, seen] += of_arcs(pairs[seen], weights[seen], back[seen])
+            if (seen := ~np.isnan(weights)).all() and total is None:
+                total = of_arcs(pairs, weights, back)
+            elif seen.any():
+                total = np.zeros((n_draws, len(rows))) if total is None else total
+                total[:, slice(None) if seen.all() else seen] += of_arcs(pairs[seen], weights[seen], back[seen])
             pairs, back = pairs[:, ::-1], np.abs(np.sign(weights))
-        return total
+        return np.zeros((n_draws, len(rows))) if total is None else total
 
     return of_rows
 
 
 def _directions(network: Network, pairs: Pairs) -> list[Pairs]:
     return [pairs, pairs[:, ::-1]] if network.directed else [np.sort(pairs)]
-
-
-def _weights(network: Network, pairs: Pairs) -> Floats:
-    weights, keys = np.zeros(len(pairs)), pairs @ (network.n_nodes, 1)
-    for known, values in ((network.pairs, network.weights), (network.missing, np.full(len(network.missing), np.nan))):
-        listed = np.append(known @ (network.n_nodes, 1), network.n_nodes**2)
-        places = listed.searchsorted(keys)
-        weights[listed[places] == keys] = values[places[listed[places] == keys]]
-    return weights
 
 
 def _measure(family: Family) -> str:

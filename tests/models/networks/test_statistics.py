@@ -25,7 +25,8 @@ GRAPHS = {
 
 
 def evaluate(network, observed=None):
-    return {name: statistic(network) for name, statistic in default_statistics(observed or network).items()}
+    found = {name: statistic(network) for name, statistic in default_statistics(observed or network).items()}
+    return {name: pd.Series(value) if isinstance(value, dict) else value for name, value in found.items()}
 
 
 def shares_in(labels, values):

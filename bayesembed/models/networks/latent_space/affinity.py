@@ -32,7 +32,9 @@ class Affinity:
     @classmethod
     def of_draws(cls, draws: Arrays, covariates: Covariates, inner: bool) -> "Affinity":
         position = draws["position"]
-        popularity = draws.get("popularity", np.broadcast_to(np.float32(0), position.shape[:2]))
+        popularity = (
+            draws["popularity"] if "popularity" in draws else np.broadcast_to(np.float32(0), position.shape[:2])
+        )
         effects = draws.get("sender", popularity), draws.get("receiver", popularity)
         coefficient = draws.get("coefficient", np.empty((len(position), 0)))
         return cls(draws["intercept"], position, *effects, coefficient, draws.get("reciprocity"), covariates, inner)
@@ -96,17 +98,22 @@ def _affinities(
     values: Floats,
 ) -> None:
     """`shared` holds the intercept and the coefficients. Unsigned positions spare a check for negative ones."""
+    dim = position.shape[2]
     for draw in range(len(shared)):
-        value, places, sent, received = values[draw], position[draw], sender[draw], receiver[draw]
         intercept = shared[draw, 0]
-        for row in range(len(value)):
+        for row in range(len(sources)):
             i, j, summed = sources[row], targets[row], 0.0
-            for axis in range(places.shape[1]):
-                here, there = np.float64(places[i, axis]), places[j, axis]
-                summed += here * there if inner else (here - there) ** 2
+            if dim == 2 and not inner:
+                summed = (np.float64(position[draw, i, 0]) - position[draw, j, 0]) ** 2
+                summed += (np.float64(position[draw, i, 1]) - position[draw, j, 1]) ** 2
+            else:
+                for axis in range(dim):
+                    here, there = np.float64(position[draw, i, axis]), position[draw, j, axis]
+                    summed += here * there if inner else (here - there) ** 2
             # The effects are added first, so that an undirected pair scores exactly alike both ways.
-            value[row] = intercept + (np.float64(sent[i]) + received[j]) + (summed if inner else -np.sqrt(summed))
+            effects = np.float64(sender[draw, i]) + receiver[draw, j]
+            values[draw, row] = intercept + effects + (summed if inner else -np.sqrt(summed))
         for column in range(len(columns)):
             coefficient = shared[draw, 1 + column]
-            for row in range(len(value)):
-                value[row] += coefficient * columns[column, row]
+            for row in range(len(sources)):
+                values[draw, row] += coefficient * columns[column, row]

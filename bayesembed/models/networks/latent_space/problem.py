@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import log_expit
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.ids import unique_labels
@@ -37,6 +36,7 @@ from bayesembed.models.networks.queries import (
 from bayesembed.models.networks.statistics import default_statistics
 from bayesembed.models.networks.units import hidden, pair_log_likelihood, pair_units
 from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.logistic import log_logistic
 from bayesembed.posterior.accuracy import Accuracy
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer
@@ -45,6 +45,7 @@ from bayesembed.posterior.units import Units
 
 class LatentSpaceProblem(Problem):
     fields = ("source", "target")
+    scores_cheaply = True
     data: Network
 
     def __init__(self, model: Any, network: Network, family: Family, structure: Structure) -> None:
@@ -130,7 +131,11 @@ class LatentSpaceProblem(Problem):
         if chosen not in kinds:
             raise ValueError(f"For this network `kind` can be {' or '.join(map(repr, kinds))}, not {kind!r}.")
         pairs = self.data.locate_pairs(table["source"], table["target"])
-        return Scores(kinds[chosen], lambda rows: self._score(draws, pairs[rows], chosen))
+
+        def some_draws(part: slice) -> Scorer:
+            return lambda rows: self._score({site: x[part] for site, x in draws.items()}, pairs[rows], chosen)
+
+        return Scores(kinds[chosen], some_draws(slice(None)), some_draws)
 
     def ids(self, field: str) -> pd.Index | None:
         return self.data.sources if field == "source" else self.data.targets
@@ -156,6 +161,8 @@ class LatentSpaceProblem(Problem):
 
     def replicate(self, draw: Arrays, rng: Generator) -> Network:
         pairs = draw_ties(self.affinity(draw), self.data, rng) if self.family.has_zeros else observed_pairs(self.data)
+        if isinstance(self.family, Binary):
+            return self.data.with_ties(pairs, np.full(len(pairs), self.family.weight))
         location, shape = self._weight_parameters(draw, pairs)
         return self.data.with_ties(pairs, self.family.sample(location[0], shape[0], rng))
 
@@ -193,8 +200,8 @@ class LatentSpaceProblem(Problem):
     def _log_density(self, draws: Arrays, pairs: Pairs, weights: Floats, back: Floats) -> Floats:
         if not self.family.has_zeros:
             return self.family.log_density(weights, *self._weight_parameters(draws, pairs))
-        tied = weights != 0
-        logs = log_expit(np.where(tied, 1, -1) * self.affinity(draws).log_odds(pairs, back))
+        tied, log_odds = weights != 0, self.affinity(draws).log_odds(pairs, back)
+        logs = log_logistic(np.multiply(log_odds, np.where(tied, 1.0, -1.0), out=log_odds))
         if not isinstance(self.family, Binary):
             logs[:, tied] += self.family.log_density(weights[tied], *self._weight_parameters(draws, pairs[tied]))
         return logs

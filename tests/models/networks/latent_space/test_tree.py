@@ -12,7 +12,7 @@ from bayesembed.models.networks.covariates import Covariates, Factor, Kind
 from bayesembed.models.networks.latent_space.affinity import Affinity
 from bayesembed.models.networks.latent_space.search import missing
 from bayesembed.models.networks.latent_space.search.ceiling import Ceiling
-from bayesembed.models.networks.latent_space.search.simulation import draw_ties
+from bayesembed.models.networks.latent_space.search.simulation import draw_ties, search_for_ties, visit_every_pair
 from bayesembed.models.networks.latent_space.search.tree import Cut, search
 from bayesembed.models.networks.queries import observed_pairs
 
@@ -48,10 +48,13 @@ def invented(network, *, dim=2, scale=2.0, effects=1.0, inner=False, strength=0.
     return replace(affinity, intercept=-np.quantile(affinity(observed_pairs(network)), [1 - density]))
 
 
-def replicates(affinity, network, count):
+both_ways_to_draw = pytest.mark.parametrize("draw", [search_for_ties, visit_every_pair])
+
+
+def replicates(draw, affinity, network, count):
     rng, tied = np.random.default_rng(1), np.zeros((count, network.n_nodes, network.n_nodes), bool)
     for matrix in tied:
-        pairs = draw_ties(affinity, network, rng)
+        pairs = draw(affinity, network, rng)
         matrix[tuple(pairs.T)] = True
         assert np.array_equal(np.argwhere(matrix), pairs)
     return tied
@@ -81,22 +84,24 @@ def assert_independent_coins(outcomes, chances):
         (270, "directed", {"inner": True, "scale": 1.0, "density": 0.0002}),
     ],
 )
-def test_every_pair_is_tied_independently_with_its_own_probability(n, layout, options):
+@both_ways_to_draw
+def test_every_pair_is_tied_independently_with_its_own_probability(draw, n, layout, options):
     network = blank(n, layout)
     affinity, pairs = invented(network, **options), observed_pairs(network)
-    tied = replicates(affinity, network, 400 if n < 100 else 120)
+    tied = replicates(draw, affinity, network, 400 if n < 100 else 120)
     assert tied[:, *pairs.T].sum() == tied.sum()
     assert_independent_coins(tied[:, *pairs.T], expit(affinity(pairs)[0]))
 
 
 @pytest.mark.parametrize(("reciprocity", "inner", "lowered"), [(1.5, False, 0), (-3.0, True, -2), (9.0, False, 3)])
-def test_every_dyad_takes_its_four_states_in_proportion(reciprocity, inner, lowered):
+@both_ways_to_draw
+def test_every_dyad_takes_its_four_states_in_proportion(draw, reciprocity, inner, lowered):
     network = blank(30, "directed")
     affinity = invented(network, inner=inner, scale=1.0, strength=1.0)
     affinity = replace(affinity, reciprocity=np.array([reciprocity]), intercept=affinity.intercept - lowered)
     pairs = np.column_stack(np.triu_indices(30, 1))
     there, back = affinity(pairs)[0], affinity(pairs[:, ::-1])[0]
-    tied = replicates(affinity, network, 200)
+    tied = replicates(draw, affinity, network, 200)
     states = tied[:, *pairs.T] + 2 * tied[:, *pairs.T[::-1]]
     for state, chances in enumerate(softmax([0 * there, there, back, there + back + reciprocity], axis=0)):
         assert_independent_coins(states == state, chances)
@@ -148,10 +153,11 @@ def test_a_tie_s_chance_follows_from_the_four_states_of_its_dyad(reciprocity):
     np.testing.assert_allclose(expit(affinity.log_odds(pairs, returned)[0]), expected, rtol=1e-9)
 
 
-def test_a_broken_draw_is_refused():
+@both_ways_to_draw
+def test_a_broken_draw_is_refused(draw):
     network = blank(9, "undirected")
     with pytest.raises(ValueError, match="not finite"):
-        draw_ties(replace(invented(network), intercept=np.array([np.nan])), network, np.random.default_rng(0))
+        draw(replace(invented(network), intercept=np.array([np.nan])), network, np.random.default_rng(0))
 
 
 def posterior(n, layout, noise, n_draws=12, reciprocity=None, **options):

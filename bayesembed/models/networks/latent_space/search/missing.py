@@ -20,9 +20,9 @@ from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.networks.latent_space.affinity import Affinity
 from bayesembed.models.networks.latent_space.search.ceiling import Ceiling
-from bayesembed.models.networks.latent_space.search.sieve import PairSet, tabled
+from bayesembed.models.networks.latent_space.search.sieve import tabled
 from bayesembed.models.networks.latent_space.search.tree import Cut, search
-from bayesembed.models.networks.queries import Pairs, returned
+from bayesembed.models.networks.queries import Pairs, PairSet, returned
 from bayesembed.models.networks.tie_rankings import Found, Search
 from bayesembed.numerics.arrays import Floats, blocks
 from bayesembed.numerics.threads import in_threads

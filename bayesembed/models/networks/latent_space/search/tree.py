@@ -31,6 +31,7 @@ _CHILD, _LAST, _TOP_EFFECT, _LOG_WEIGHT, _SHARE, _EDGES = range(6)
 _SUM, _GAP = int(Kind.SUM), int(Kind.GAP)
 _LEAST_SHARE = 1e-30
 _BATCH = 2**16
+NOT_FINITE = "A draw holds numbers that are not finite. Check the fit's diagnostics."
 
 
 @dataclass
@@ -47,7 +48,7 @@ def search(ceiling: Ceiling, n_sources: int, ordered: bool, cut: Cut, rng: Gener
     left = np.vstack([ceiling.position.T, *(factor.left for factor in factors)], dtype=np.float32)
     right = np.vstack([ceiling.position.T, *(factor.right for factor in factors)], dtype=np.float32)
     if not (np.isfinite(slack := _rounding(ceiling)) and np.isfinite(left).all() and np.isfinite(right).all()):
-        raise ValueError("A draw holds numbers that are not finite. Check the fit's diagnostics.")
+        raise ValueError(NOT_FINITE)
     targets = n_sources + _order(right[:, n_sources:], *_leverage(ceiling))
     sources = np.arange(n_sources) if n_sources else targets
     blocks = _blocks(right.take(targets, axis=1), ceiling.receiver[targets])
