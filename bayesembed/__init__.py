@@ -107,13 +107,12 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return importlib.import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "IProgress not found")  # NumPyro looks for widgets, which are never used here
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        home = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return home if name in _PACKAGES else getattr(home, name)
 
 
 def __dir__() -> list[str]:

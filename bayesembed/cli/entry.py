@@ -1,5 +1,7 @@
 """Runs one command: results go to stdout, all else to stderr, and every ending has a status."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -16,6 +18,8 @@ _TRACEBACK = "BAYESEMBED_TRACEBACK"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        _spare_the_collector()
     outcome = Outcome()
     _set_stdout(errors="backslashreplace")
     try:
@@ -30,6 +34,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         outcome.say(f"bayesembed: error: {_explained(error)}")
         return Status.USAGE if isinstance(error, UsageError) else Status.FAILED
     return outcome.status
+
+
+def _spare_the_collector() -> None:
+    """The process is ours. Full collections would search the libraries' objects as they load, and again at the end."""
+    gc.set_threshold(2000, 10, 100)
+    atexit.register(gc.freeze)
 
 
 def _run(words: list[str], outcome: Outcome) -> None:

@@ -72,7 +72,7 @@ def _reading(parameter: Parameter) -> dict[str, Any]:
         return reader(values.number, "N")
     if allowed <= {str, Hashable}:
         return reader(str, "TEXT")
-    is_prior = all(getattr(kind, "__module__", "").startswith("numpyro") for kind in allowed)
+    is_prior = all(getattr(kind, "__name__", "") in ("Prior", "Distribution") for kind in allowed)
     return reader(values.setting, "PRIOR" if is_prior else "VALUE")
 
 

@@ -14,6 +14,7 @@ from bayesembed.cli.outcome import Outcome, Status, UsageError, suggestion
 from bayesembed.cli.remedies import flag
 from bayesembed.cli.signatures import chosen
 from bayesembed.data.atomic import replacing
+from bayesembed.deferred import is_instance
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -133,9 +134,8 @@ def _load(given: Namespace, outcome: Outcome, *, reads: Path | None = None, warn
 
 def _queries(loaded: Any, call: dict[str, Any]) -> "Queries":
     from bayesembed.cli.queries import Queries
-    from bayesembed.models.program.fit import ProgramFit
 
-    if isinstance(loaded, ProgramFit):
+    if is_instance(loaded, "bayesembed.models.program.fit", "ProgramFit"):
         return Queries(loaded._scoring(call.get("site"))._problem)
     if "site" in call:
         raise UsageError("--site is for the fit of a `be.Program`. Give this one its fields, as --FIELD VALUE.")

@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import Any
 from xml.parsers import expat
 
-import networkx as nx
 from scipy.io import mminfo, mmread
 
 from bayesembed.data import limits
 from bayesembed.data.files import explained, read_bytes, read_text
+from bayesembed.deferred import nx
 
-# What networkx raises at a malformed file.
-_FAULTS = (nx.NetworkXException, expat.ExpatError, LookupError, TypeError, AttributeError, RecursionError)
+# What else networkx raises at a malformed file.
+_FAULTS = (expat.ExpatError, LookupError, TypeError, AttributeError, RecursionError)
 _GML_TO_MEND = re.compile(r'"[^"]*"|#.*|(?P<graph>\bgraph\s*\[)|(?<![\w.])(?P<digits>\d+)(?=[eE][-+]?\d+\s)')
 
 
-def read_xml_graph(path: Path) -> nx.Graph:
+def read_xml_graph(path: Path) -> "nx.Graph":
     data = read_bytes(path, limits.MARKUP_BYTES)
-    with explained(path, *_FAULTS):
+    with explained(path, nx.NetworkXException, *_FAULTS):
         if _checked_root(data) == "gexf":
             graph = nx.read_gexf(io.BytesIO(data))
         else:
@@ -32,7 +32,7 @@ def read_xml_graph(path: Path) -> nx.Graph:
     return graph
 
 
-def read_gml(path: Path) -> nx.Graph:
+def read_gml(path: Path) -> "nx.Graph":
     """The nodes are the file's numbers, since its labels may repeat."""
 
     def mended(found: re.Match) -> str:
@@ -40,7 +40,7 @@ def read_gml(path: Path) -> nx.Graph:
         return found[0] + (" multigraph 1 " if found["graph"] else ".0" if found["digits"] else "")
 
     text = _GML_TO_MEND.sub(mended, read_text(path, limits.MARKUP_BYTES))
-    with explained(path, *_FAULTS):
+    with explained(path, nx.NetworkXException, *_FAULTS):
         return nx.parse_gml(text, label=None)
 
 

@@ -5,7 +5,6 @@ import os
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -30,6 +29,7 @@ from bayesembed.data.rows import Layout, Rows
 from bayesembed.data.sources import DEFAULT_WEIGHT, read_missing, refuse_named_weight
 from bayesembed.data.ties import Ties, settle, tidy
 from bayesembed.data.wording import counted
+from bayesembed.deferred import nx
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -196,7 +196,7 @@ class Network:
         matrix = sparse.csr_array((self.weights, tuple(self.pairs.T)), shape=(self.n_nodes, self.n_nodes), copy=True)
         return matrix if self.directed else matrix + matrix.T
 
-    def to_networkx(self) -> nx.Graph:
+    def to_networkx(self) -> "nx.Graph":
         """Build a graph with the node attributes and weights. Missing pairs are left out, like pairs with no tie."""
         graph = nx.DiGraph() if self.directed else nx.Graph()
         ids = self.nodes.tolist()

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
 import pandas as pd
 
 from bayesembed.data import graph_files, sheets
@@ -23,6 +22,7 @@ from bayesembed.data.roles import ROLES, Roles, across_modes, label_nodes, plain
 from bayesembed.data.rows import Rows
 from bayesembed.data.sources import DEFAULT_WEIGHT, is_bare_matrix, read_rows
 from bayesembed.data.written_ids import typed_ids
+from bayesembed.deferred import nx
 
 _STARTS = {
     "xml": rb"(?:\xff\xfe|\xfe\xff\0)?\s*<\0?(?:\?|!|graphml|gexf)",
@@ -130,7 +130,7 @@ def _naming(given: Any, numbers: pd.DataFrame) -> pd.DataFrame:
     return numbers if given is None or numbers.index.isin(given.index).all() else given
 
 
-def _graph_rows(graph: nx.Graph, weight: Hashable | None, known: list[Any], bipartite: bool, by_label: bool) -> Rows:
+def _graph_rows(graph: "nx.Graph", weight: Hashable | None, known: list[Any], bipartite: bool, by_label: bool) -> Rows:
     rows = read_rows(graph, weight, None, bipartite)
     attributes = rows.attributes.dropna(axis=1, how="all")
     ids, notes = _ids(attributes, known, by_label)

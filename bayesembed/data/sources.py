@@ -6,7 +6,6 @@ from itertools import chain
 from numbers import Real
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -27,6 +26,7 @@ from bayesembed.data.tables import (
     without_empty_rows,
 )
 from bayesembed.data.wording import counted, listed
+from bayesembed.deferred import is_instance, nx
 
 DEFAULT_WEIGHT = "weight"
 _IF_TWO_MODES = "If its rows and columns are two kinds of node, pass bipartite=True."
@@ -38,10 +38,10 @@ _LOST_IDS = (
 
 def read_rows(source: Any, weight: Hashable | None, nodes: GivenNodes, bipartite: bool) -> Rows:
     """Read any supported source. `nodes` is used only to name the rows of a matrix that has no labels."""
-    if isinstance(source, nx.Graph):
+    if is_instance(source, "networkx", "Graph"):
         return _read_graph(source, weight, bipartite)
-    if isinstance(source, nx.reportviews.OutEdgeView):  # bare, it hides the weights, and a multigraph's lists keys
-        source = source(data=True)
+    if is_instance(source, "networkx.classes.reportviews", "OutEdgeView"):
+        source = source(data=True)  # bare, it hides the weights, and a multigraph's lists keys
     if isinstance(source, pd.DataFrame):
         return _read_two_mode_frame(source, weight) if bipartite else _read_frame(source, weight)
     if is_bare_matrix(source):
@@ -123,7 +123,7 @@ def _read_list(rows: list[Any], weight: Hashable | None, nodes: GivenNodes, bipa
     return _read_table(table_of_tuples(rows), weight, bipartite)
 
 
-def _read_graph(graph: nx.Graph, weight: Hashable | None, bipartite: bool) -> Rows:
+def _read_graph(graph: "nx.Graph", weight: Hashable | None, bipartite: bool) -> Rows:
     nodes = node_table(list(graph), "the graph").index
     attributes = pd.DataFrame([data for _, data in graph.nodes(data=True)], index=range(len(nodes))).set_axis(nodes)
     edges = list(graph.edges(data=True))

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import networkx as nx
 import pandas as pd
 
 from bayesembed.data.network import Network
 from bayesembed.data.table import Table
+from bayesembed.deferred import nx
 
 
 def karate_club() -> Network:

@@ -3,13 +3,12 @@
 import math
 from typing import TYPE_CHECKING
 
-import networkx as nx
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from bayesembed.data.errors import DataError, require_between, require_count
 from bayesembed.data.network import Network
+from bayesembed.deferred import nx, optimize
 
 if TYPE_CHECKING:
     from bayesembed.models.base import Truth
@@ -68,7 +67,9 @@ def latent_space(
     pairs = np.column_stack([sources, (sources + rng.integers(1, n, _SAMPLED_PAIRS)) % n])
     affinity = problem.affinity(unknowns.draw)(pairs)[0].astype(float) - _NO_TIES
     reach = np.abs(affinity).max() + 100
-    intercept = brentq(lambda shift: expit(affinity + shift).mean() * (n - 1) - mean_degree, -reach, reach, xtol=1e-4)
+    intercept = optimize.brentq(
+        lambda shift: expit(affinity + shift).mean() * (n - 1) - mean_degree, -reach, reach, xtol=1e-4
+    )
     values = unknowns.values | {"intercept": np.array(intercept)}
     network = problem.replicate(Truth(problem, values).draw, rng)
     return network, Truth(problem.with_data(network), values)

@@ -8,12 +8,12 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.optimize import brentq
 from scipy.special import boxcox, inv_boxcox
 
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.network import Network
 from bayesembed.datasets.wiring import wire
+from bayesembed.deferred import optimize
 
 MOST_LOST = 0.05  # the share of ties that may find no place before the settings are refused
 
@@ -121,7 +121,7 @@ def _draw_degrees(n: int, mean: float, most: int, exponent: float, rng: np.rando
             f"Even from a least degree of 1, the mean degree is {excess(1) + mean:.3g}. "
             "Raise `mean_degree` or `degree_exponent`, or lower `max_degree`."
         )
-    return _round_at_random(_power_law(quantiles, brentq(excess, 1, most), most, exponent), rng)
+    return _round_at_random(_power_law(quantiles, optimize.brentq(excess, 1, most), most, exponent), rng)
 
 
 def _draw_sizes(total: int, least: int, most: int, exponent: float, rng: np.random.Generator) -> np.ndarray:

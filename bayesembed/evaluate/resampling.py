@@ -9,8 +9,9 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse, stats
+from scipy import sparse
 
+from bayesembed.deferred import stats
 from bayesembed.evaluate.predictions import Ints
 from bayesembed.numerics.arrays import Floats
 

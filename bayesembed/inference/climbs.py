@@ -7,16 +7,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
-from scipy.optimize import minimize
 
+from bayesembed.deferred import optimize
 from bayesembed.inference.engine import Arrays, Averaging, Batch, Density, Generator, Sampler, Search, Target, Vector
-from bayesembed.inference.minibatches import MinibatchDensity
 from bayesembed.inference.svi import FIRST_SD, SVI, Approximation, has_settled
-from bayesembed.inference.traced import TracedDensity
 from bayesembed.numerics.arrays import stack_padded
+
+if TYPE_CHECKING:
+    from bayesembed.inference.traced import TracedDensity
 
 _USUAL_STEPS = 1000
 _FEWEST_AVERAGED = 8  # draws, however large they are
@@ -73,6 +74,9 @@ def choose_climber(target: Target, steps: int | None, effort: float = 1.0, for_d
         engine = ((for_draws and averaging.exact) or averaging.engine)(steps or int(effort * averaging.steps))
         sampler, draws = engine.sampler(target), engine.max_draws
         return Climber(sampler.warmup + draws, partial(_AveragedChain, sampler, averaging, draws, target.memory))
+    from bayesembed.inference.minibatches import MinibatchDensity
+    from bayesembed.inference.traced import TracedDensity
+
     density, count = target.subsampled() if target.subsampled else TracedDensity(target), steps or _USUAL_STEPS
     if isinstance(density, TracedDensity) and not density.subsampled:
         return Climber(count, partial(_ExactGaussian, density), density)
@@ -208,9 +212,9 @@ class _NoisyGaussian(Gaussian):
 class _ExactGaussian(Gaussian):
     """Fitted by L-BFGS on a fixed sample of offsets. They come in opposite pairs, so a normal mean is found exactly."""
 
-    density: TracedDensity
+    density: "TracedDensity"
 
-    def __init__(self, density: TracedDensity, rng: Generator) -> None:
+    def __init__(self, density: "TracedDensity", rng: Generator) -> None:
         mean = density.start(rng)
         self.density, self.guide = density, np.stack([mean, np.full_like(mean, np.log(FIRST_SD))])
         self.offsets = _fixed_offsets(len(mean))
@@ -237,7 +241,7 @@ class _ExactGaussian(Gaussian):
 
         options = {"maxiter": _STRETCH, "ftol": 1e-13, "gtol": _FLAT / 10}
         with np.errstate(all="ignore"):  # a trial step may overflow
-            result = minimize(loss, np.zeros(units.size), jac=True, method="L-BFGS-B", options=options)
+            result = optimize.minimize(loss, np.zeros(units.size), jac=True, method="L-BFGS-B", options=options)
         if not np.isfinite(result.fun):
             self.guide[1] -= 2  # narrower offsets may stay where the density is finite
             return

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
-from tqdm import tqdm
+from tqdm import auto, tqdm  # noqa: F401 (NumPyro may import `auto` later, when its warning is no longer hushed)
 
 from bayesembed.data.errors import require_count
 from bayesembed.inference import crews

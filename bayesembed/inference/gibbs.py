@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bayesembed.data.errors import require_between, require_count
 from bayesembed.inference.engine import Arrays, Batch, Engine, Generator, Sampler, Sweep, Target
-from bayesembed.inference.numpyro_nuts import NumPyroNUTS, divergence_problems
+from bayesembed.inference.nuts import divergence_problems
 
 _MAX_DEPTH = 10
 
@@ -42,6 +42,8 @@ class Gibbs(Engine):
         warmup = -(-self.warmup // self.thin)
         if target.sweep:
             return _Sweeper(target.sweep(), self.thin, warmup)
+        from bayesembed.inference.numpyro_nuts import NumPyroNUTS
+
         kernels = NumPyroNUTS(target, warmup * self.thin, self.target_accept, _MAX_DEPTH, discrete=True)
         return _Thinned(kernels, self.thin, warmup)
 

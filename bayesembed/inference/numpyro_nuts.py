@@ -124,12 +124,3 @@ class NumPyroNUTS:
             )
             state.update(zip(names, leaves, strict=True))
             yield jax.tree.map(lambda rows, count=count: rows[:count], records)
-
-
-def divergence_problems(stats: Arrays, engine: str, target_accept: float) -> list[str]:
-    if "diverging" not in stats or not (count := int(stats["diverging"].sum())):
-        return []
-    return [
-        f"{count:,} of {stats['diverging'].size:,} trajectories diverged, so part of the posterior may be missed. "
-        f"Use `engine=be.{engine}(target_accept={1 - (1 - target_accept) / 4:.4g})`, or reparametrise the model."
-    ]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from bayesembed.data.errors import require_count
 from bayesembed.inference.compiled_nuts import CompiledNUTS
 from bayesembed.inference.engine import Arrays, Engine, Sampler, Target
-from bayesembed.inference.numpyro_nuts import NumPyroNUTS, divergence_problems
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,19 @@ class NUTS(Engine):
 
     def sampler(self, target: Target) -> Sampler:
         if target.compiled is None:
+            from bayesembed.inference.numpyro_nuts import NumPyroNUTS
+
             return NumPyroNUTS(target, self.warmup, self.target_accept, self.max_depth)
         return CompiledNUTS(target.compiled(), self.warmup, self.target_accept, self.max_depth)
 
     def problems(self, states: Sequence[Arrays], stats: Arrays) -> list[str]:
         return divergence_problems(stats, "NUTS", self.target_accept)
+
+
+def divergence_problems(stats: Arrays, engine: str, target_accept: float) -> list[str]:
+    if "diverging" not in stats or not (count := int(stats["diverging"].sum())):
+        return []
+    return [
+        f"{count:,} of {stats['diverging'].size:,} trajectories diverged, so part of the posterior may be missed. "
+        f"Use `engine=be.{engine}(target_accept={1 - (1 - target_accept) / 4:.4g})`, or reparametrise the model."
+    ]

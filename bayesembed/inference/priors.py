@@ -1,13 +1,13 @@
 """NumPyro priors of single numbers, as tables that compiled code can read."""
 
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeGuard
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
-from numpyro.distributions import Distribution
 
+from bayesembed.deferred import dist, is_instance, jax
 from bayesembed.numerics.compiling import inline
 
 _KNOTS = 2**14
@@ -15,24 +15,66 @@ _FLOOR = -1e30
 _CENTRE, _WIDTH, _FIRST_KNOT = 0, 1, 2
 
 
-@jax.jit
-def _log_prob(prior: Distribution, values: jax.Array) -> jax.Array:
+if TYPE_CHECKING:
+    from numpyro.distributions import Distribution as Prior
+else:
+
+    class Prior:
+        """Stands for NumPyro's `Distribution` in annotations."""
+
+
+class DefaultPrior:
+    """The default of a model's setting. It becomes a distribution when it is read, so opening a fit needs no JAX."""
+
+    def __init__(self, kind: str, *parameters: float) -> None:
+        self.kind, self.parameters = kind, parameters
+
+    @cached_property
+    def distribution(self) -> Prior:
+        with jax.ensure_compile_time_eval(), jax.enable_x64(False):  # it may first be read while a program is traced
+            return getattr(dist, self.kind)(*self.parameters)
+
+    def __repr__(self) -> str:
+        return f"{self.kind}({', '.join(map(str, self.parameters))})"
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.setting = name
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        return self if model is None else as_distribution(vars(model)[self.setting])
+
+    def __set__(self, model: Any, prior: Any) -> None:
+        vars(model)[self.setting] = prior
+
+
+default_prior: Callable[..., Any] = DefaultPrior
+
+
+def is_prior(value: object) -> TypeGuard[Prior]:
+    return is_instance(value, "numpyro.distributions", "Distribution")
+
+
+def as_distribution(prior: Any) -> Prior:
+    return prior.distribution if isinstance(prior, DefaultPrior) else prior
+
+
+def _log_prob(prior: Prior, values: Any) -> Any:
     return prior.log_prob(values)
 
 
-def log_density_of_log(prior: Distribution, logs: NDArray[np.float64]) -> NDArray[np.float64]:
+def log_density_of_log(prior: Prior, logs: NDArray[np.float64]) -> NDArray[np.float64]:
     """The log density of a positive number's logarithm."""
     logs = logs.clip(-200, 200)
     return _log_density(prior, np.exp(logs), logs)
 
 
-def _log_density(prior: Distribution, values: NDArray[np.float64], log_jacobian: Any = 0.0) -> NDArray[np.float64]:
+def _log_density(prior: Prior, values: NDArray[np.float64], log_jacobian: Any = 0.0) -> NDArray[np.float64]:
     with jax.enable_x64(True):
-        density = np.asarray(_log_prob(prior, values))
+        density = np.asarray(jax.jit(_log_prob)(prior, values))
     return np.where(np.isfinite(density), np.maximum(density + log_jacobian, _FLOOR), _FLOOR)
 
 
-def tabulate(prior: Distribution, *, positive: bool) -> NDArray[np.float64]:
+def tabulate(prior: Prior, *, positive: bool) -> NDArray[np.float64]:
     """The log density of a number, or of its logarithm if it is positive, at knots that crowd where the mass is."""
     log_density = partial(log_density_of_log if positive else _log_density, prior)
     survey = np.sinh(np.linspace(-8, 8, _KNOTS))
@@ -59,8 +101,10 @@ def log_prior_and_slope(tables: NDArray[np.float64], row: int, free: float) -> t
 
 def require_scalar_prior(name: str, prior: object, *, positive: bool) -> None:
     """Refuse what `tabulate` cannot serve. A bound within the number's range is a wall that gradients cannot see."""
+    if isinstance(prior, DefaultPrior):
+        return
     example = "LogNormal(0, 1)" if positive else "Normal(0, 1)"
-    if not isinstance(prior, Distribution) or prior.shape() or prior.is_discrete:
+    if not is_prior(prior) or prior.shape() or prior.is_discrete:
         raise TypeError(f"`{name}` must be a NumPyro distribution of one continuous number, such as {example}.")
     support = prior.support
     bounds = float(getattr(support, "lower_bound", -np.inf)), float(getattr(support, "upper_bound", np.inf))

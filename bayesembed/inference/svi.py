@@ -9,12 +9,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-from jax.sharding import Mesh
 
 from bayesembed.data.errors import DataError, require_count
-from bayesembed.inference import sharded
 from bayesembed.inference.engine import (
     Arrays,
     Batch,
@@ -25,8 +24,9 @@ from bayesembed.inference.engine import (
     Target,
     Vector,
 )
-from bayesembed.inference.minibatches import MinibatchDensity
-from bayesembed.inference.traced import TracedDensity
+
+if TYPE_CHECKING:
+    from jax.sharding import Mesh
 
 FIRST_SD = 0.1
 _LEARNING_RATE = 0.1
@@ -65,6 +65,8 @@ class SVI(Engine):
             raise DataError(f"`sharded` must be True or False, not {self.sharded!r}. It uses all of `jax.devices()`.")
 
     def sampler(self, target: Target) -> Sampler:
+        from bayesembed.inference import sharded
+
         return sharded.Lockstep(self, partial(self._sampler, target)) if self.sharded else self._sampler(target)
 
     def gradients(self, steps: int) -> int:
@@ -73,6 +75,8 @@ class SVI(Engine):
 
     def problems(self, states: Sequence[Arrays], stats: Arrays) -> list[str]:
         if self.sharded:  # every run ends here
+            from bayesembed.inference import sharded
+
             sharded.finish(states)
         problems = []
         if not all(
@@ -83,7 +87,11 @@ class SVI(Engine):
             problems.append("Some steps met a log density that is not finite. Use narrower priors, or another engine.")
         return problems
 
-    def _sampler(self, target: Target, mesh: Mesh | None = None) -> Sampler:
+    def _sampler(self, target: Target, mesh: "Mesh | None" = None) -> Sampler:
+        from bayesembed.inference import sharded
+        from bayesembed.inference.minibatches import MinibatchDensity
+        from bayesembed.inference.traced import TracedDensity
+
         if target.amortised:
             from bayesembed.inference.amortised import Training  # equinox and optax take a while to import
 

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, TypeVar
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from numpyro.distributions import Distribution
 
+from bayesembed.deferred import jax
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Arrays, Engine, Generator
 from bayesembed.inference.engines import ENGINES
+from bayesembed.inference.priors import Prior
 from bayesembed.models.quantities import identified
 from bayesembed.posterior.checks import Check, check_prior
 from bayesembed.posterior.fit import REPLICATES, Fit
@@ -150,7 +150,7 @@ class Model(ABC, Generic[FitType]):
             raise ValueError(f"{type(self).__name__} runs on the engines {supported} and 'auto', not on {name!r}.")
 
 
-def draw_scalars(priors: Mapping[str, Distribution], rng: Generator) -> Arrays:
+def draw_scalars(priors: Mapping[str, Prior], rng: Generator) -> Arrays:
     keys = jax.random.split(jax.random.key(rng.integers(2**31)), len(priors))
     return {site: np.asarray(prior.sample(key), float) for (site, prior), key in zip(priors.items(), keys, strict=True)}
 

@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jax.scipy.special import gammaln
 from numpy.typing import NDArray
+
+from bayesembed.deferred import dist, jax, jnp, jspecial, numpyro
 
 _LIFT = 2.0
 
@@ -20,16 +17,15 @@ def log_dirichlet(name: str, concentration: Any, shape: tuple[int, int]) -> Any:
     total is independent of its shares, so its shape can be lifted, which keeps the largest share out of the fold.
     """
     free = numpyro.sample(f"{name}_free", dist.Normal().expand(shape).to_event(2).mask(False))
-    logs, log_prior = _unfold(free, concentration)
+    logs, log_prior = jax.jit(_unfold)(free, concentration)
     numpyro.factor(f"{name}_prior", log_prior)
     return logs
 
 
-@jax.jit
 def _unfold(free: Any, concentration: Any) -> tuple[Any, Any]:
     logs, total = free - jnp.exp(-free), (concentration * jnp.ones(free.shape[1])).sum(axis=-1)
-    density = concentration * logs - jnp.exp(logs) - gammaln(concentration) + jax.nn.softplus(-free)
-    lift = _LIFT * jax.nn.logsumexp(logs, axis=1) + gammaln(total) - gammaln(total + _LIFT)
+    density = concentration * logs - jnp.exp(logs) - jspecial.gammaln(concentration) + jax.nn.softplus(-free)
+    lift = _LIFT * jax.nn.logsumexp(logs, axis=1) + jspecial.gammaln(total) - jspecial.gammaln(total + _LIFT)
     return jax.nn.log_softmax(logs), density.sum() + lift.sum()
 
 

@@ -27,7 +27,7 @@ def load(path: str | os.PathLike[str], model: Model[Any] | None = None) -> Any:
         if saved.settings is None or not (isinstance(kind, type) and issubclass(kind, Model)):
             return getattr(kind, "result_alone", Fit)(_DrawsAlone(saved), saved.run, saved.diagnostics)
         with storage.known_to_this_release(path):
-            model = kind(**{**kind.unsaved_settings, **decode_settings(saved.settings)})
+            model = kind(**{**kind.unsaved_settings, **decode_settings(saved.settings, kind)})
     elif repr(model) != saved.written or saved.settings not in (None, encode_settings(model.settings())):
         raise DataError(f"{str(path)!r} holds a fit of another model: {saved.written}, not {model!r}.")
     problem = model.bind(model.from_dataset(saved.data)).for_engine(saved.run.engine)

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import depth_first_order, minimum_spanning_tree
 from scipy.special import ndtri, xlogy
-from scipy.stats import rankdata
+
+from bayesembed.deferred import stats
 
 _MOST_ROWS = 20_000
 _ROWS_PER_CELL = 10
@@ -21,7 +22,7 @@ def dependence(values: NDArray[np.float64]) -> NDArray[np.float64]:
         values[np.random.default_rng(0).permutation(len(values))[:_MOST_ROWS]] if len(values) > _MOST_ROWS else values
     )
     seen = ~np.isnan(rows)
-    shares = np.nan_to_num(rankdata(rows, axis=0, nan_policy="omit") / (seen.sum(axis=0) + 1), nan=0.5)
+    shares = np.nan_to_num(stats.rankdata(rows, axis=0, nan_policy="omit") / (seen.sum(axis=0) + 1), nan=0.5)
     information = np.maximum(_binned_information(shares, seen), _normal_information(ndtri(shares), seen)).clip(0)
     np.fill_diagonal(information, 0)
     return (information + information.T) / 2

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import rel_entr
-from scipy.stats import rankdata
 
+from bayesembed.deferred import stats
 from bayesembed.numerics.arrays import Floats
 
 GRID = np.arange(1, 20) / 20
@@ -25,7 +25,7 @@ def fractional_ranks(truth: Floats, draws: Floats, rng: np.random.Generator) -> 
     """
     values = np.vstack([truth, draws])
     rows = np.r_[0, 1 + rng.permutation(len(draws))[:STAND_INS]]
-    below, through = (rankdata(values, method, axis=0)[rows] for method in ("min", "max"))
+    below, through = (stats.rankdata(values, method, axis=0)[rows] for method in ("min", "max"))
     return rng.uniform(below - 1, through) / len(values)
 
 

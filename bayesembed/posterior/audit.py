@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Generator, Target, Vector
-from bayesembed.inference.exact_density import Reversible, cost_of_whole, whole
 from bayesembed.inference.exact_run import FEWEST_LEAPS, follow
 from bayesembed.inference.svi import SVI
-from bayesembed.inference.traced import TracedDensity
 from bayesembed.numerics.arrays import spaced
 from bayesembed.posterior.accuracy import Accuracy, Reference, assess, skipped
+
+if TYPE_CHECKING:
+    from bayesembed.inference.exact_density import Reversible
 
 Monitored = Callable[[Arrays], Arrays]
 
@@ -26,6 +28,9 @@ _THREADS_FROM = 500  # unknowns. Below that, a gradient takes no longer than han
 
 def audit_program(run: Run, target: Target, monitored: Monitored, rng: Generator, threads: int) -> Accuracy:
     """Follow the draws on the target's program, with all its data."""
+    from bayesembed.inference.exact_density import cost_of_whole, whole
+    from bayesembed.inference.traced import TracedDensity
+
     if _leaps(run, 1) < FEWEST_LEAPS:
         return skipped(TOO_DEAR)
     density = getattr(run.sampler, "density", None)
@@ -40,7 +45,7 @@ def audit_program(run: Run, target: Target, monitored: Monitored, rng: Generator
 
 
 def audit(
-    run: Run, exact: Callable[[], Reversible], cost: float, monitored: Monitored, rng: Generator, threads: int
+    run: Run, exact: Callable[[], "Reversible"], cost: float, monitored: Monitored, rng: Generator, threads: int
 ) -> Accuracy:
     """`cost` is the number of the fit's steps that one gradient of the `exact` density is worth."""
     if (leaps := _leaps(run, cost)) < FEWEST_LEAPS:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.wording import counted
+from bayesembed.deferred import optimize
 from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.fit import Fit
 from bayesembed.posterior.loo import FOLDS, LOO, why_all_refit
@@ -115,7 +115,7 @@ def _stacking_weights(scores: Floats, units: Units) -> Floats:
 
     whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
     start = np.full(n_models, 1 / n_models)
-    return minimize(loss, start, jac=True, bounds=[(0, 1)] * n_models, constraints=whole, tol=1e-10).x.round(6)
+    return optimize.minimize(loss, start, jac=True, bounds=[(0, 1)] * n_models, constraints=whole, tol=1e-10).x.round(6)
 
 
 def _notes(result: LOO, is_forced: bool) -> str:

@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
-import numpyro.distributions as dist
 
 from bayesembed.data import typed_json
 from bayesembed.data.errors import DataError
+from bayesembed.deferred import dist, is_instance
+from bayesembed.inference.priors import DefaultPrior, Prior, is_prior
 
 
-def _parameters(prior: dist.Distribution) -> dict[str, Any]:
+def _parameters(prior: Prior) -> dict[str, Any]:
     """The arguments that would build the prior again, as far as it has kept them."""
     names = inspect.signature(type(prior).__init__).parameters
     return {
@@ -22,9 +22,9 @@ def _parameters(prior: dist.Distribution) -> dict[str, Any]:
 
 
 def describe_setting(value: Any) -> str:
-    if isinstance(value, dist.Distribution):
+    if is_prior(value):
         return f"{type(value).__name__}({', '.join(map(describe_setting, _parameters(value).values()))})"
-    if isinstance(value, jax.Array | np.ndarray):
+    if isinstance(value, np.ndarray) or is_instance(value, "jax", "Array"):
         return str(value)
     if isinstance(value, list):
         return f"[{', '.join(map(describe_setting, value))}]"
@@ -41,14 +41,22 @@ def encode_settings(settings: dict[str, Any]) -> str | None:
         return None
 
 
-def decode_settings(text: str) -> dict[str, Any]:
-    return {name: _decode(value) for name, value in typed_json.loads(text).items()}
+def decode_settings(text: str, kind: type | None = None) -> dict[str, Any]:
+    """Priors that are the defaults of the model `kind` are left to it."""
+    settings = typed_json.loads(text).items()
+    return {name: _decode(value) for name, value in settings if not _is_default(value, getattr(kind, name, None))}
+
+
+def _is_default(encoded: Any, default: Any) -> bool:
+    if not (isinstance(default, DefaultPrior) and isinstance(encoded, dict) and encoded.get("prior") == default.kind):
+        return False
+    return tuple(np.asarray(x).tolist() for x in encoded["parameters"].values()) == default.parameters
 
 
 def _encode(value: Any) -> Any:
-    if isinstance(value, dist.Distribution) and getattr(dist, type(value).__name__, None) is type(value):
+    if is_prior(value) and getattr(dist, type(value).__name__, None) is type(value):
         return {"prior": type(value).__name__, "parameters": {k: _encode(v) for k, v in _parameters(value).items()}}
-    return np.asarray(value) if isinstance(value, jax.Array) else _within(value, _encode)
+    return np.asarray(value) if is_instance(value, "jax", "Array") else _within(value, _encode)
 
 
 def _within(value: Any, convert: Callable[[Any], Any]) -> Any:

@@ -35,6 +35,25 @@ print(*sys.modules)
     assert not {"jax", "numba", "numpy", "pandas", "scipy", "arviz", "matplotlib"} & set(loaded.split())
 
 
+@pytest.mark.system
+def test_each_verb_loads_only_what_it_needs(run, karate):
+    karate.save("fit.nc")
+    script = """
+import sys
+from bayesembed.cli import main
+for line in sys.argv[1:]:
+    assert main(line.split()) == 0
+    print("Loaded", *sys.modules)
+"""
+    heavy = {"jax", "networkx", "matplotlib", "sklearn", "formulaic", "arviz", "scipy.stats", "scipy.optimize"}
+    allowed = {f"fit {name} --help": set() for name in ("LatentSpace", "BlockModel", "LDA", "TPME", "LatentTree")}
+    allowed |= {"rank fit.nc source=0": set(), "show fit.nc embedding": set()}
+    allowed["summary fit.nc"] = {"scipy.stats", "scipy.optimize"}  # for ArviZ's statistics
+    printed = subprocess.run([sys.executable, "-c", script, *allowed], **PIPES, text=True, check=True).stdout
+    loaded = [heavy & set(line.split()) for line in printed.splitlines() if line.startswith("Loaded")]
+    assert [names - fair for names, fair in zip(loaded, allowed.values(), strict=True)] == [set()] * len(allowed)
+
+
 @posix
 @pytest.mark.system
 @pytest.mark.parametrize("words", [["--help"], ["rank", "fit.nc", "source=0"]])

@@ -1,10 +1,14 @@
+import pickle
+from dataclasses import dataclass
+
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
 from numba import njit
 from scipy import stats
 
-from bayesembed.inference.priors import log_prior_and_slope, tabulate
+from bayesembed.inference.priors import Prior, default_prior, log_prior_and_slope, tabulate
 
 
 @njit
@@ -41,3 +45,15 @@ def test_tables_match_scipy(prior, exact, positive):
 @pytest.mark.parametrize("free", [np.nan, np.inf, -1e300])
 def test_absurd_values_are_impossible_and_read_nothing(free):
     assert read(tabulate(dist.Normal(), positive=False)[None], free)[0] < -1e29
+
+
+def test_a_default_prior_is_a_distribution_when_read_even_under_a_trace():
+    @dataclass(frozen=True)
+    class Settings:
+        level: Prior = default_prior("StudentT", 3.0, -2.0, 2.5)
+
+    settings, own = Settings(), dist.Normal()
+    traced = jax.jit(lambda x: settings.level.log_prob(x))(1.0)
+    assert traced == pytest.approx(stats.t.logpdf(1, 3, -2, 2.5), rel=1e-5)
+    assert float(pickle.loads(pickle.dumps(settings.level)).df) == 3
+    assert Settings(own).level is own

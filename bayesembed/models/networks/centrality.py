@@ -12,7 +12,6 @@ from inspect import signature
 from time import process_time
 from typing import Any, NamedTuple
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -21,13 +20,14 @@ from tqdm import tqdm
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.network import Network
 from bayesembed.data.roles import ROLES
+from bayesembed.deferred import nx
 from bayesembed.inference.engine import Arrays
 from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior import ranking
 from bayesembed.posterior.fit import MOST_SCORES, Fit
 from bayesembed.posterior.problem import flatten
 
-GraphFunction = Callable[[nx.Graph], Mapping[Hashable, float]]
+GraphFunction = Callable[["nx.Graph"], Mapping[Hashable, float]]
 
 MOST_SECONDS = 3600
 FEWEST_NETWORKS, MOST_NETWORKS = 50, 400  # by default
@@ -186,7 +186,7 @@ def _require_time(centrality: Centrality, n: int, seconds_each: float) -> None:
         )
 
 
-def _by_node(function: GraphFunction, network: Network, graph: nx.Graph) -> Floats:
+def _by_node(function: GraphFunction, network: Network, graph: "nx.Graph") -> Floats:
     """Call a function on the network's graph, whose nodes are in the network's order."""
     nodes = list(graph)  # before the function can change them
     try:

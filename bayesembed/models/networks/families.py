@@ -8,14 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import special
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.network import Network
+from bayesembed.deferred import dist, jnp, stats
 from bayesembed.numerics.arrays import Floats
 
 _ALLOWS: dict[str, Callable[[Floats], NDArray[np.bool_]]] = {
@@ -63,7 +62,7 @@ class Count:
     def response(self, weights: Floats) -> Floats:
         return weights - self.least
 
-    def distribution(self, location: Any, noise: Any) -> dist.Distribution:
+    def distribution(self, location: Any, noise: Any) -> "dist.Distribution":
         concentration = noise**-2
         return dist.NegativeBinomialLogits(concentration, self.centre + location + 2 * jnp.log(noise))
 
@@ -96,7 +95,7 @@ class Real:
         """The lowest and the highest response that each weight stands for."""
         return np.column_stack([self.response(weights)] * 2)
 
-    def distribution(self, location: Any, noise: Any) -> dist.Distribution:
+    def distribution(self, location: Any, noise: Any) -> "dist.Distribution":
         return dist.Normal(location, noise)
 
     def mean(self, location: Floats, noise: Floats) -> Floats:
@@ -195,7 +194,7 @@ class Graded:
     def response(self, weights: Floats) -> NDArray[np.int64]:
         return np.searchsorted(np.convolve(self.levels, [0.5, 0.5], "valid"), weights)
 
-    def distribution(self, location: Any, gaps: Any) -> dist.Distribution:
+    def distribution(self, location: Any, gaps: Any) -> "dist.Distribution":
         return dist.OrderedLogistic(location, jnp.append(0, jnp.cumsum(gaps)))
 
     def mean(self, location: Floats, gaps: Floats) -> Floats:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse, stats
+from scipy import sparse
 
 from bayesembed.data.errors import require_count
+from bayesembed.deferred import stats
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.dynamics.dcode.problem import DCODEProblem

@@ -1,17 +1,16 @@
 """D-CODE, as users configure it."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
 import pandas as pd
-from numpyro import handlers
 
 from bayesembed.data.cooccurrence import Cooccurrence
 from bayesembed.data.errors import require_count
+from bayesembed.deferred import numpyro
 from bayesembed.inference.engine import Arrays
-from bayesembed.inference.priors import require_scalar_prior
+from bayesembed.inference.priors import Prior, default_prior, require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.dynamics.dcode.fit import DCODEFit
 from bayesembed.models.dynamics.dcode.problem import DCODEProblem
@@ -46,18 +45,18 @@ class DCODE(Model[DCODEFit]):
 
     dim: int = 2
     _: KW_ONLY
-    position_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-0.3, 0.5))
-    drift: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-2.0, 0.7))
-    wobble: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-2.5, 0.7))
-    feature_drift: dist.Distribution | None = None
-    overdispersion: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-1.0, 1.5))
-    habit: dist.Distribution | None = field(default_factory=lambda: dist.LogNormal(-4.0, 1.5))
-    popularity_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.0, 0.5))
-    popularity_drift: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-2.5, 0.7))
-    popularity_wobble: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-2.5, 0.7))
-    activity_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-0.5, 0.5))
-    activity_drift: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-2.0, 0.7))
-    activity_overdispersion: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.5, 1.5))
+    position_scale: Prior = default_prior("LogNormal", -0.3, 0.5)
+    drift: Prior = default_prior("LogNormal", -2.0, 0.7)
+    wobble: Prior = default_prior("LogNormal", -2.5, 0.7)
+    feature_drift: Prior | None = None
+    overdispersion: Prior = default_prior("LogNormal", -1.0, 1.5)
+    habit: Prior | None = default_prior("LogNormal", -4.0, 1.5)
+    popularity_scale: Prior = default_prior("LogNormal", 0.0, 0.5)
+    popularity_drift: Prior = default_prior("LogNormal", -2.5, 0.7)
+    popularity_wobble: Prior = default_prior("LogNormal", -2.5, 0.7)
+    activity_scale: Prior = default_prior("LogNormal", -0.5, 0.5)
+    activity_drift: Prior = default_prior("LogNormal", -2.0, 0.7)
+    activity_overdispersion: Prior = default_prior("LogNormal", 0.5, 1.5)
 
     engines = ("kalman", "nuts", "svi", "point", "bootstrap")
     result = DCODEFit
@@ -67,13 +66,12 @@ class DCODE(Model[DCODEFit]):
         require_count("dim", self.dim)
         if self.dim > MOST_DIMENSIONS:
             raise ValueError(f"`dim` can be at most {MOST_DIMENSIONS}, not {self.dim}.")
-        for name, prior in self.priors.items():
+        for name, prior in _priors_among(vars(self)).items():
             require_scalar_prior(name, prior, positive=True)
 
     @property
-    def priors(self) -> dict[str, dist.Distribution]:
-        settings, optional = self.settings().items(), ("feature_drift", "habit")
-        return {name: x for name, x in settings if name != "dim" and not (x is None and name in optional)}
+    def priors(self) -> dict[str, Prior]:
+        return _priors_among(self.settings())
 
     def bind(self, data: Any) -> DCODEProblem:
         return DCODEProblem(self, data if isinstance(data, Cooccurrence) else Cooccurrence(data))
@@ -84,7 +82,7 @@ class DCODE(Model[DCODEFit]):
     def simulate(self, like: Any, seed: int = 0) -> tuple[Cooccurrence, Truth]:
         """Draw counts from the prior, with the ids, the steps and the typical totals of `like`."""
         problem, rng = self.bind(like), np.random.default_rng(seed)
-        with handlers.seed(rng_seed=int(rng.integers(2**31))):
+        with numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
             drawn = unknowns(problem.design)
         values = {site: np.asarray(x, np.float32 if np.ndim(x) else float) for site, x in drawn.items()}
         data = problem.replicate(Truth(problem, values).draw, rng)
@@ -104,3 +102,8 @@ class DCODE(Model[DCODEFit]):
             return {"probability of the entity": latest} | identified(problem, draws)
         midway = scored(problem, draws, table.assign(time=data.times[data.n_steps // 2]))
         return midway | {"its forecast": latest} | identified(problem, draws)
+
+
+def _priors_among(settings: dict[str, Any]) -> dict[str, Any]:
+    optional = "feature_drift", "habit"
+    return {name: x for name, x in settings.items() if name != "dim" and not (x is None and name in optional)}

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
@@ -16,6 +15,7 @@ from bayesembed.data.errors import DataError
 from bayesembed.data.ids import as_list
 from bayesembed.data.tables import find_name
 from bayesembed.data.wording import listed
+from bayesembed.deferred import dist
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.dynamics.dcode.program import Design, Observed
 from bayesembed.models.dynamics.dcode.scales import log_rising

@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jax.scipy.special import gammaln
 from numpy.typing import NDArray
+
+from bayesembed.deferred import dist, jax, jnp, jspecial, numpyro
+from bayesembed.inference.priors import Prior
 
 # With this spread of the features, an entity's normalising sum cancels its distance from the origin.
 FEATURE_SCALE = 0.5**0.5
@@ -26,7 +24,7 @@ class Observed(NamedTuple):
 class Design(NamedTuple):
     shape: tuple[int, int, int]  # steps, entities and features
     dim: int
-    priors: Mapping[str, dist.Distribution]
+    priors: Mapping[str, Prior]
     typical_activity: float
 
 
@@ -83,6 +81,8 @@ def program(design: Design, observed: Observed) -> None:
     masses = jnp.maximum(observed.totals, 1) / drawn["overdispersion"]
     kept, recalled = habits(drawn.get("habit", 0) / np.exp(design.typical_activity), *observed.earlier)
     shapes = masses[step, entity] * (kept * shares[step, entity, feature] + recalled)
-    cells = gammaln(shapes + observed.counts) - gammaln(shapes) - gammaln(observed.counts + 1)
-    rows = gammaln(masses + observed.totals) - gammaln(masses) - gammaln(observed.totals + 1)
+    cells = (
+        jspecial.gammaln(shapes + observed.counts) - jspecial.gammaln(shapes) - jspecial.gammaln(observed.counts + 1)
+    )
+    rows = jspecial.gammaln(masses + observed.totals) - jspecial.gammaln(masses) - jspecial.gammaln(observed.totals + 1)
     numpyro.factor("counts", cells.sum() - rows.sum())

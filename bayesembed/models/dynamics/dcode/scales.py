@@ -5,10 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpyro.distributions import Distribution
 from scipy.special import gammaln
 
-from bayesembed.inference.priors import log_density_of_log
+from bayesembed.inference.priors import Prior, log_density_of_log
 from bayesembed.models.dynamics.dcode.program import FEATURE_SCALE
 from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.walks import STILL, Spread, Walk
@@ -35,7 +34,7 @@ class Likelihood(NamedTuple):
 
 
 class Scales:
-    def __init__(self, priors: Mapping[str, Distribution], dim: int) -> None:
+    def __init__(self, priors: Mapping[str, Prior], dim: int) -> None:
         self.tables = {site: log_density_of_log(prior, _GRID) for site, prior in priors.items()}
         # For each kind of walker, and for its scale, drift and wobble: the site or the constant of each coordinate
         moving = "feature_drift" if "feature_drift" in priors else STILL

@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import entropy
 
 from bayesembed.data.cooccurrence import Cooccurrence
+from bayesembed.deferred import stats
 from bayesembed.posterior.problem import Statistic
 
 
@@ -16,7 +16,11 @@ def _keys(data: Cooccurrence, axes: int) -> np.ndarray:
 def _association(data: Cooccurrence) -> float:
     """The mutual information between entities and features, over all steps."""
     table = sparse.coo_array((data.counts, tuple(data.cells.T[1:])), (data.n_entities, data.n_features)).tocsr()
-    return entropy(table.sum(axis=0)) + entropy(table.sum(axis=1)) - entropy(table.data) if table.nnz else 0.0
+    return (
+        stats.entropy(table.sum(axis=0)) + stats.entropy(table.sum(axis=1)) - stats.entropy(table.data)
+        if table.nnz
+        else 0.0
+    )
 
 
 def _repeats(data: Cooccurrence) -> float:

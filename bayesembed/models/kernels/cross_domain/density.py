@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from numpyro.distributions import Distribution
 
 from bayesembed.inference.engine import Arrays, Compiled, Generator, Vector
-from bayesembed.inference.priors import log_prior_and_slope, tabulate
+from bayesembed.inference.priors import Prior, log_prior_and_slope, tabulate
 from bayesembed.models.kernels.cross_domain.groups import Ints
 from bayesembed.models.kernels.cross_domain.linear import Compared
 from bayesembed.numerics.arrays import Singles
@@ -76,7 +75,7 @@ def log_density(position: Vector, gradient: Vector, data: Inputs) -> float:
 
 
 class LinearDensity:
-    def __init__(self, priors: Mapping[str, Distribution], candidates: Compared, places: Ints) -> None:
+    def __init__(self, priors: Mapping[str, Prior], candidates: Compared, places: Ints) -> None:
         def in_lanes(values: NDArray[np.floating], fill: float = 0.0) -> Singles:
             widths = [(0, 0)] * (values.ndim - 1) + [(0, padded(places.shape[1]) - places.shape[1])]
             return np.ascontiguousarray(np.pad(values, widths, constant_values=fill), np.float32)

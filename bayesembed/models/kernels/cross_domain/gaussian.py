@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from bayesembed.data.bags import Bags
 from bayesembed.data.pairs import Pairs
+from bayesembed.deferred import jnp
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.kernels.cross_domain.cca import canonical_vectors
 from bayesembed.models.kernels.cross_domain.groups import Ints, deal

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 
 from bayesembed.data.bags import Bags
 from bayesembed.data.pairs import Pairs
 from bayesembed.data.wording import counted
+from bayesembed.deferred import optimize
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.kernels.cross_domain.canon import Canon
 from bayesembed.models.kernels.cross_domain.groups import Ints, among_present, chosen_places, deal, members
@@ -179,7 +179,7 @@ class LinearSpace(Space):
         def loss(temperature: float) -> float:
             return -log_softmax(among_present(temperature * scores, self.groups), axis=-1)[is_partner].sum()
 
-        rough = minimize_scalar(loss, bounds=(1, _SHARPEST))
+        rough = optimize.minimize_scalar(loss, bounds=(1, _SHARPEST))
         # The odds in favour of a pair average 1 over strangers, as any likelihood ratio does.
         strangers = scores[present[:, :, None] & present[:, None] & ~is_partner]
         level = logsumexp(rough.x * strangers, b=1 / len(strangers)) / rough.x

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
-from scipy.stats import gumbel_r, norm
+
+from bayesembed.deferred import optimize, stats
 
 Prints = NDArray[np.uint64]
 
@@ -26,7 +26,7 @@ class Luck:
     """
 
     def __init__(self, n_draws: int) -> None:
-        quantiles, rng = gumbel_r.ppf((np.arange(n_draws) + 0.5) / n_draws), np.random.default_rng(0)
+        quantiles, rng = stats.gumbel_r.ppf((np.arange(n_draws) + 0.5) / n_draws), np.random.default_rng(0)
         self.order, self.values = rng.permutation(n_draws), np.tile(rng.permutation(quantiles - quantiles.mean()), 2)
 
     def of(self, sources: Prints, targets: Prints) -> NDArray[np.float64]:
@@ -56,10 +56,10 @@ def unrevealed_error(scores: NDArray[Any], errors: NDArray[Any], candidates: NDA
     def loss(log: float) -> float:
         return -np.take_along_axis(log_softmax(np.exp(log) * scores, axis=-1), chosen, axis=-1).sum()
 
-    revealed = gumbel_r.var(scale=np.exp(-minimize_scalar(loss, bounds=_LOG_TEMPERATURES).x))
+    revealed = stats.gumbel_r.var(scale=np.exp(-optimize.minimize_scalar(loss, bounds=_LOG_TEMPERATURES).x))
     return float(np.sqrt(max(total - revealed, 0)))
 
 
 def shared_noise(n_draws: int) -> NDArray[np.float64]:
     """A standard normal for each draw, with mean 0. All pairs share it, so it widens intervals and changes no rank."""
-    return np.random.default_rng(1).permutation(norm.ppf((np.arange(n_draws) + 0.5) / n_draws))
+    return np.random.default_rng(1).permutation(stats.norm.ppf((np.arange(n_draws) + 0.5) / n_draws))

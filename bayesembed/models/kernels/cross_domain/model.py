@@ -1,17 +1,16 @@
 """The cross-domain model, as users configure it."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import numpyro.distributions as dist
 import pandas as pd
-from numpyro import handlers
 
 from bayesembed.data.errors import require_between, require_count
 from bayesembed.data.pairs import Pairs
+from bayesembed.deferred import numpyro
 from bayesembed.inference.engine import Arrays
-from bayesembed.inference.priors import require_scalar_prior
+from bayesembed.inference.priors import Prior, default_prior, require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.kernels.cross_domain.cca import MOST_COMPONENTS
 from bayesembed.models.kernels.cross_domain.fit import CrossDomainFit
@@ -50,10 +49,10 @@ class CrossDomain(Model[CrossDomainFit]):
     kernel: str = "linear"
     weights: str = "auto"
     ridge: float = 1.0
-    temperature: dist.Distribution = field(default_factory=lambda: dist.LogNormal(3.0, 1.0))
-    crowding: dist.Distribution = field(default_factory=lambda: dist.Normal(0.5, 0.5))
-    doubt: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-2.0, 1.0))
-    length_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(1.0, 0.5))
+    temperature: Prior = default_prior("LogNormal", 3.0, 1.0)
+    crowding: Prior = default_prior("Normal", 0.5, 0.5)
+    doubt: Prior = default_prior("LogNormal", -2.0, 1.0)
+    length_scale: Prior = default_prior("LogNormal", 1.0, 0.5)
 
     engines = ("nuts", "svi", "point", "bootstrap")
     result = CrossDomainFit
@@ -71,7 +70,7 @@ class CrossDomain(Model[CrossDomainFit]):
             raise ValueError("Weights by association must be judged on held-out pairs, which needs `kernel='linear'`.")
         require_between("ridge", self.ridge)
         for name in ("temperature", "crowding", "doubt", "length_scale"):
-            require_scalar_prior(name, getattr(self, name), positive=name != "crowding")
+            require_scalar_prior(name, vars(self)[name], positive=name != "crowding")
 
     def bind(self, data: Any) -> CrossDomainProblem:
         if isinstance(data, CrossDomainProblem):
@@ -91,7 +90,7 @@ class CrossDomain(Model[CrossDomainFit]):
         Under the linear kernel, the true word vectors are those that CCA finds in `like`.
         """
         problem, rng = self.bind(like), np.random.default_rng(seed)
-        with handlers.seed(rng_seed=int(rng.integers(2**31))):
+        with numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
             drawn = unknowns(problem.space.priors, problem.space.shape)
         values = {site: np.asarray(x, float) for site, x in drawn.items()}
         truth = Truth(problem, values | {"luck": np.array(rng.integers(TRUE_LUCKS))})

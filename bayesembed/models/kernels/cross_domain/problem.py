@@ -2,7 +2,7 @@
 
 import copy
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.nuts import NUTS
 from bayesembed.inference.svi import SVI
-from bayesembed.inference.traced import TracedDensity
 from bayesembed.models.kernels.cross_domain import statistics
 from bayesembed.models.kernels.cross_domain.density import LinearDensity
 from bayesembed.models.kernels.cross_domain.gaussian import GaussianSpace
@@ -33,6 +32,9 @@ from bayesembed.posterior.audit import audit
 from bayesembed.posterior.problem import Problem, Scores, Statistic, flatten
 from bayesembed.posterior.ranking import Scorer, blocks
 from bayesembed.posterior.units import Units, fingerprints
+
+if TYPE_CHECKING:
+    from bayesembed.inference.traced import TracedDensity
 
 SPACES = {"linear": LinearSpace, "gaussian": GaussianSpace}
 FEWEST_PAIRS = 4
@@ -223,6 +225,8 @@ class CrossDomainProblem(Problem):
         return own
 
     @cached_property
-    def _traced(self) -> TracedDensity:
+    def _traced(self) -> "TracedDensity":
         """The program, compiled once for all the replicates of a bootstrap."""
+        from bayesembed.inference.traced import TracedDensity
+
         return TracedDensity(self.target())

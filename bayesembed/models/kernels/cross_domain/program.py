@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import numpyro
-import numpyro.distributions as dist
+from bayesembed.deferred import dist, jax, jnp, numpyro
+from bayesembed.inference.priors import Prior
 
 _NEVER = -1e30
 
 
-def unknowns(priors: Mapping[str, dist.Distribution], vectors: tuple[int, ...]) -> dict[str, Any]:
+def unknowns(priors: Mapping[str, Prior], vectors: tuple[int, ...]) -> dict[str, Any]:
     drawn: dict[str, Any] = {site: numpyro.sample(site, prior) for site, prior in priors.items()}
     if vectors:
         drawn["vector"] = numpyro.sample("vector", dist.Normal().expand(vectors).to_event(2))
@@ -19,7 +17,7 @@ def unknowns(priors: Mapping[str, dist.Distribution], vectors: tuple[int, ...]) 
 
 
 def program(
-    priors: Mapping[str, dist.Distribution], vectors: tuple[int, ...], candidates: Any, places: Any, batch: int | None
+    priors: Mapping[str, Prior], vectors: tuple[int, ...], candidates: Any, places: Any, batch: int | None
 ) -> None:
     """Each source picks its partner among the targets of its group, and near ones more often.
 

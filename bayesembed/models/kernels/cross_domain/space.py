@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from numpyro.distributions import Distribution
 
 from bayesembed.data.bags import Bags
 from bayesembed.data.pairs import Pairs
 from bayesembed.inference.engine import Arrays
+from bayesembed.inference.priors import Prior
 from bayesembed.models.kernels.cross_domain.groups import Ints
 from bayesembed.models.kernels.cross_domain.weights import SPARE
 
@@ -27,7 +27,7 @@ class Space(ABC):
     """The words of both sides as vectors, and bags as their kernel mean embeddings."""
 
     groups: Ints  # the pairs that the likelihood sees
-    priors: dict[str, Distribution]
+    priors: dict[str, Prior]
     shape: tuple[int, ...] = ()  # of the vectors, if the program samples them
 
     def __init__(self, model: Any, pairs: Pairs) -> None:

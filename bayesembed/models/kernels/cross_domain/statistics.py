@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 from sklearn.preprocessing import normalize
 
 from bayesembed.data.bags import Bags
 from bayesembed.data.pairs import Pairs
+from bayesembed.deferred import stats
 from bayesembed.models.kernels.cross_domain.groups import Ints, among_present, chosen_places
 from bayesembed.models.kernels.cross_domain.space import Floats
 
@@ -16,7 +16,7 @@ _RANKS = {"1": 1, "2": 2, "3-5": 5, "6-20": 20, "21+": np.inf}  # and the last o
 
 def length_correlation(pairs: Pairs) -> float:
     """Of the ranks of partners' lengths."""
-    source, target = (_standard(rankdata(bags.lengths)[:, None]) for bags in (pairs.source, pairs.target))
+    source, target = (_standard(stats.rankdata(bags.lengths)[:, None]) for bags in (pairs.source, pairs.target))
     return float((source @ target.T).item())
 
 

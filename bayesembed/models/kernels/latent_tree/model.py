@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
 
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.ids import locate, positions_by_id
 from bayesembed.data.table import Table
 from bayesembed.data.wording import listed
 from bayesembed.inference.engine import Arrays
-from bayesembed.inference.priors import require_scalar_prior
+from bayesembed.inference.priors import Prior, default_prior, require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.kernels.latent_tree.columns import Columns
 from bayesembed.models.kernels.latent_tree.conditionals import SCALARS
@@ -45,9 +44,9 @@ class LatentTree(Model[TreeFit]):
     states: int | None = None
     structure: str | list[Any] = "tree"
     together: int = LARGEST_GROUP
-    concentration: dist.Distribution = field(default_factory=lambda: dist.LogNormal(1.5, 1.0), kw_only=True)
-    width: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-1.0, 1.5), kw_only=True)
-    tails: dist.Distribution = field(default_factory=lambda: dist.LogNormal(2.5, 1.0), kw_only=True)
+    concentration: Prior = field(default=default_prior("LogNormal", 1.5, 1.0), kw_only=True)
+    width: Prior = field(default=default_prior("LogNormal", -1.0, 1.5), kw_only=True)
+    tails: Prior = field(default=default_prior("LogNormal", 2.5, 1.0), kw_only=True)
 
     engines = ("gibbs", "svi", "nuts")
     result = TreeFit
@@ -64,7 +63,7 @@ class LatentTree(Model[TreeFit]):
         elif self.structure not in ("tree", "chain"):
             raise ValueError(f"`structure` must be 'tree', 'chain' or a list of the columns, not {self.structure!r}.")
         for name in SCALARS:
-            require_scalar_prior(name, getattr(self, name), positive=True)
+            require_scalar_prior(name, vars(self)[name], positive=True)
 
     def bind(self, data: Any) -> TreeProblem:
         return TreeProblem(self, data if isinstance(data, Arranged) else self.arrange(Table(data)))

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import jax
 import numpy as np
-from numpyro.distributions import Distribution
-from scipy.stats import invwishart
 
+from bayesembed.deferred import jax, stats
 from bayesembed.inference.engine import Arrays, Generator
+from bayesembed.inference.priors import Prior
 from bayesembed.models.dirichlet import draw_dirichlet
 from bayesembed.models.kernels.latent_tree.conditionals import LEAST_FREEDOM, SPARE_FREEDOM
 from bayesembed.models.kernels.latent_tree.messages import Parameters
@@ -19,7 +18,7 @@ def draw_prior(model: Any, sweep: TreeSweep, count: int, rng: Generator) -> Arra
     tree, states = sweep.tree, sweep.n_states
     draws = Parameters(*(x[None].repeat(count, axis=0) for x in blank_parameters(tree, states)))
 
-    def scalars(prior: Distribution) -> Floats:
+    def scalars(prior: Prior) -> Floats:
         return np.asarray(prior.sample(jax.random.key(rng.integers(2**31)), (count,)), float)
 
     def chances(outcomes: int) -> Floats:
@@ -33,7 +32,7 @@ def draw_prior(model: Any, sweep: TreeSweep, count: int, rng: Generator) -> Arra
             continue
         spread = np.linalg.inv(sweep.priors.precision[node, :size, :size])
         widths = np.column_stack([scalars(model.width) for _ in members])
-        scales = invwishart.rvs(size + SPARE_FREEDOM, 2 * np.eye(size), count * states, rng)
+        scales = stats.invwishart.rvs(size + SPARE_FREEDOM, 2 * np.eye(size), count * states, rng)
         roots = widths[:, None, :, None] * np.linalg.cholesky(np.reshape(scales, (count, states, size, size)))
         draws.location[:, members] = rng.multivariate_normal(np.zeros(size), spread, (count, states)).mT
         draws.root[:, members, :size] = roots.transpose(0, 2, 3, 1)

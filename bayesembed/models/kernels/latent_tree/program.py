@@ -7,15 +7,10 @@ its group, whose precisions are then gamma variables and whose slopes are normal
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jax.scipy.linalg import solve_triangular
-from jax.scipy.special import gammaln
 from numpy.typing import NDArray
 
+from bayesembed.deferred import dist, jax, jnp, jspecial, numpyro
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.dirichlet import log_dirichlet
 from bayesembed.models.kernels.latent_tree.conditionals import LEAST_FREEDOM, SPARE_FREEDOM
@@ -98,7 +93,9 @@ class TreeProgram:
                 beliefs.append(jnp.asarray(cells == np.arange(levels), float)[chosen] @ logs.T)
                 continue
             centre, whitener, nu = self._emission(drawn, node)
-            lower = solve_triangular(whitener, jnp.broadcast_to(np.eye(size), whitener.shape), lower=True)
+            lower = jax.scipy.linalg.solve_triangular(
+                whitener, jnp.broadcast_to(np.eye(size), whitener.shape), lower=True
+            )
             location = location.at[members].set(centre.T.astype(np.float32))
             root = root.at[members, :size].set(lower.transpose(1, 2, 0).astype(np.float32))
             freedom = freedom.at[node].set(nu.astype(np.float32))
@@ -131,9 +128,11 @@ def _log_t_density(cells: Singles, chosen: Any, location: Any, whitener: Any, ro
     whiteners = whitener[None]
     if not seen.all():
         roots = jnp.linalg.cholesky(jnp.where((seen[:, :, None] & seen[:, None])[:, None], root @ root.mT, identity))
-        whiteners = solve_triangular(roots, jnp.broadcast_to(identity, roots.shape), lower=True)
+        whiteners = jax.scipy.linalg.solve_triangular(roots, jnp.broadcast_to(identity, roots.shape), lower=True)
     count = seen.sum(axis=1, keepdims=True)
-    constant = gammaln((freedom + count) / 2) - gammaln(freedom / 2) - count / 2 * jnp.log(freedom * np.pi)
+    constant = (
+        jspecial.gammaln((freedom + count) / 2) - jspecial.gammaln(freedom / 2) - count / 2 * jnp.log(freedom * np.pi)
+    )
     log_norm = constant + jnp.log(whiteners.diagonal(axis1=2, axis2=3)).sum(axis=2)
     residuals = (jnp.asarray(np.nan_to_num(cells))[chosen, None] - location) * jnp.asarray(seen)[pattern, None]
     distances = ((whiteners[pattern] * residuals[:, :, None]).sum(axis=3) ** 2).sum(axis=2)

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.cluster.vq import vq
 
+from bayesembed.deferred import vq
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.kernels.latent_tree.conditionals import Hierarchy, Priors, sweep
 from bayesembed.models.kernels.latent_tree.messages import Hidden, Parameters, fill_log_densities
@@ -37,7 +37,7 @@ class TreeSweep:
         """Every node gives a row the same state: that of the nearest of some rows chosen at random."""
         (rows, columns), nodes, filled = self.codes.shape, len(self.tree.parents), np.nan_to_num(self.codes)
         points = filled / filled.std(axis=0).clip(1)
-        nearest = vq(points, rng.choice(points, self.n_states))[0].astype(np.uint8)
+        nearest = vq.vq(points, rng.choice(points, self.n_states))[0].astype(np.uint8)
         hidden = Hidden(nearest[:, None].repeat(nodes, axis=1), np.ones((rows, nodes), np.float32), filled)
         shares = np.full((2, nodes, max(self.n_states, self.tree.levels.max())), 1 / self.n_states)
         hierarchy = Hierarchy(np.ones((2, nodes)), shares, np.full(columns, _FIRST_WIDTH))

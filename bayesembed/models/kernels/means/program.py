@@ -7,9 +7,8 @@ independent weights, each with the variance of its atom's mass.
 from typing import NamedTuple
 
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 
+from bayesembed.deferred import dist, numpyro
 from bayesembed.inference.engine import Generator
 from bayesembed.numerics.arrays import Floats
 

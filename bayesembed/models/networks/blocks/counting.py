@@ -2,18 +2,18 @@
 
 import math
 
-import jax
 import numpy as np
-from numpyro.distributions import Distribution
 from scipy.special import gammaln, logsumexp
 
+from bayesembed.deferred import jax
+from bayesembed.inference.priors import Prior
 from bayesembed.models.networks.communities.problem import MOST_BLOCKS
 from bayesembed.numerics.arrays import Floats
 
 _NEGLIGIBLE = 40  # nats
 
 
-def log_prior_of_count(prior: Distribution | None) -> Floats:
+def log_prior_of_count(prior: Prior | None) -> Floats:
     """Of 1, 2, 3, ... blocks. None stands for a Poisson of mean 1."""
     counts = np.arange(1, MOST_BLOCKS + 1)
     logs = -gammaln(counts + 1)

@@ -1,15 +1,14 @@
 """The block model, as users configure it."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
-from numpyro import handlers
 
 from bayesembed.data.network import Network
+from bayesembed.deferred import dist, numpyro
 from bayesembed.inference.engine import Arrays
-from bayesembed.inference.priors import require_scalar_prior
+from bayesembed.inference.priors import Prior, default_prior, is_prior, require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.networks.blocks.problem import BlockProblem
 from bayesembed.models.networks.blocks.program import unknowns
@@ -48,36 +47,36 @@ class BlockModel(Model[CommunityFit]):
         strength_scale: the prior of the standard deviation of what a node adds to its weights.
     """
 
-    blocks: int | dist.Distribution | None = None
+    blocks: int | Prior | None = None
     _: KW_ONLY
     degree_corrected: bool = True
     assortative: bool = False
     mixed: bool = False
     family: str | None = None
-    rate: dist.Gamma | None = None
-    within_ties: dist.Distribution = field(default_factory=lambda: dist.LogNormal(3.0, 1.5))
-    between_ties: dist.Distribution = field(default_factory=lambda: dist.LogNormal(1.0, 1.5))
-    within_shape: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.5, 1.0))
-    between_shape: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.0, 1.0))
-    evenness: dist.Distribution = field(default_factory=lambda: dist.LogNormal(1.5, 1.5))
-    mixing: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-2.0, 0.5))
-    weight_mean: dist.Distribution = field(default_factory=lambda: dist.Normal(0.0, 1.0))
-    weight_spread: dist.Distribution = field(default_factory=lambda: dist.Gamma(2.0, 4.0))
-    weight_noise: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-0.5, 0.5))
-    strength_scale: dist.Distribution = field(default_factory=lambda: dist.Gamma(2.0, 6.0))
+    rate: Prior | None = None
+    within_ties: Prior = default_prior("LogNormal", 3.0, 1.5)
+    between_ties: Prior = default_prior("LogNormal", 1.0, 1.5)
+    within_shape: Prior = default_prior("LogNormal", 0.5, 1.0)
+    between_shape: Prior = default_prior("LogNormal", 0.0, 1.0)
+    evenness: Prior = default_prior("LogNormal", 1.5, 1.5)
+    mixing: Prior = default_prior("LogNormal", -2.0, 0.5)
+    weight_mean: Prior = default_prior("Normal", 0.0, 1.0)
+    weight_spread: Prior = default_prior("Gamma", 2.0, 4.0)
+    weight_noise: Prior = default_prior("LogNormal", -0.5, 0.5)
+    strength_scale: Prior = default_prior("Gamma", 2.0, 6.0)
 
     result = CommunityFit
     container = Network
 
     def __post_init__(self) -> None:
-        if not isinstance(self.blocks, dist.Distribution | None):
+        if self.blocks is not None and not is_prior(self.blocks):
             object.__setattr__(self, "blocks", require_block_count(self.blocks))
-        elif self.blocks is not None and (self.blocks.shape() or not self.blocks.is_discrete):
+        elif is_prior(self.blocks) and (self.blocks.shape() or not self.blocks.is_discrete):
             raise TypeError("A prior for `blocks` must be a distribution of one whole number, such as Poisson(3).")
         require_family(self.family)
         if self.rate is not None and (not isinstance(self.rate, dist.Gamma) or self.rate.shape() or self.assortative):
             raise TypeError("`rate` must be a Gamma distribution of one number, and needs `assortative=False`.")
-        for name, value in self.settings().items():
+        for name, value in vars(self).items():
             if name in _SWITCHES and not isinstance(value, bool):
                 raise TypeError(f"`{name}` must be True or False, not {value!r}.")
             if name not in (*_SWITCHES, "blocks", "family", "rate"):
@@ -98,7 +97,7 @@ class BlockModel(Model[CommunityFit]):
         """Draw a network from the prior, with the nodes, direction, missing pairs and kind of weights of `like`."""
         problem, rng = self.bind(like), np.random.default_rng(seed)
         design = problem.design
-        with handlers.seed(rng_seed=int(rng.integers(2**31))):
+        with numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
             if self.mixed and not isinstance(design.blocks, int):
                 design = design._replace(blocks=1 + int(rng.choice(len(design.blocks), p=np.exp(design.blocks))))
             drawn = unknowns(design, problem.observed.roles)

@@ -4,7 +4,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpyro.distributions import Distribution
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.network import Network
@@ -12,6 +11,7 @@ from bayesembed.data.wording import counted
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.gibbs import Gibbs
 from bayesembed.inference.nuts import NUTS
+from bayesembed.inference.priors import Prior
 from bayesembed.inference.svi import SVI
 from bayesembed.models.networks.blocks.accelerator import Collapsed, Resampled
 from bayesembed.models.networks.blocks.counting import log_prior_of_count
@@ -66,7 +66,7 @@ class BlockProblem(CommunityProblem):
     @cached_property
     def design(self) -> Design:
         model, has_zeros = self.model, self.family.has_zeros
-        priors: dict[str, Distribution] = {}
+        priors: dict[str, Prior] = {}
         fixed: dict[str, float] = {}
         if has_zeros and model.rate is not None:
             fixed = dict.fromkeys(("within_ties", "between_ties"), float(model.rate.mean) * self.data.n_nodes)

@@ -3,14 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jax.scipy.special import log_ndtr
 from numpy.typing import NDArray
 
+from bayesembed.deferred import dist, jax, jnp, jspecial, numpyro
+from bayesembed.inference.priors import Prior
 from bayesembed.models.dirichlet import log_dirichlet
 from bayesembed.models.networks.blocks.layout import OCTAVE_PRIOR
 
@@ -27,7 +24,7 @@ class Design(NamedTuple):
     """All that the programs know of a model and its network, but for the observations."""
 
     blocks: int | NDArray[np.float64]  # their number, or the log prior of 1, 2, 3, ...
-    priors: Mapping[str, dist.Distribution]  # of the scalars that are learned
+    priors: Mapping[str, Prior]  # of the scalars that are learned
     fixed: Mapping[str, float]  # the values of the others
     degree_corrected: bool
     assortative: bool
@@ -139,4 +136,6 @@ def _log_density_of_weights(drawn: dict[str, Any], members: Any, observed: Obser
         return dist.Normal(means, drawn["weight_noise"]).log_prob(observed.bounds[:, 0]) @ observed.emphasis
     low, high = (observed.bounds.T - means) / drawn["weight_noise"]
     low, high = jnp.where(low > 0, -high, low), jnp.where(low > 0, -low, high)  # the left tail keeps its digits
-    return (log_ndtr(high) + jnp.log(-jnp.expm1(log_ndtr(low) - log_ndtr(high)))) @ observed.emphasis
+    return (
+        jspecial.log_ndtr(high) + jnp.log(-jnp.expm1(jspecial.log_ndtr(low) - jspecial.log_ndtr(high)))
+    ) @ observed.emphasis

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.cluster.vq import kmeans, vq
 
+from bayesembed.deferred import vq
 from bayesembed.models.networks.blocks.coarsening import survey
 from bayesembed.models.networks.blocks.conditionals import Generator
 from bayesembed.models.networks.blocks.layout import EVENNESS, STRENGTH_SCALE, WEIGHT_NOISE, Chain, Form, Graph, Ints
@@ -146,7 +146,7 @@ class Multilevel:
     def _spectral(self, chain: Chain, rng: Generator) -> Chain:
         directions, detectable = self._bethe
         points = directions_of(directions[:, : self._most if self.is_fixed else min(detectable, self._most)])
-        chain.blocks[:] = vq(points, kmeans(points, points.shape[1], iter=5, rng=rng)[0])[0]
+        chain.blocks[:] = vq.vq(points, vq.kmeans(points, points.shape[1], iter=5, rng=rng)[0])[0]
         sweep(self.graph, self.form, chain, _PARAMETERS_ALONE, 1, 5, rng)
         return chain
 

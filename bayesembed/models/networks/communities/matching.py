@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
+
+from bayesembed.deferred import optimize
 
 Labels = NDArray[np.integer]
 
@@ -52,7 +53,7 @@ def _vote(blocks: Labels, consensus: Labels, n_communities: int, width: int, mod
 
 def _match(overlaps: Labels) -> tuple[Labels, Labels, NDArray[np.float64]]:
     """Blocks' labels, homes and weights in the vote, from the nodes that each community shares with each block."""
-    communities, matched = linear_sum_assignment(overlaps, maximize=True)
+    communities, matched = optimize.linear_sum_assignment(overlaps, maximize=True)
     labels = np.full(overlaps.shape[1], -1)
     labels[matched] = communities
     labels[labels < 0] = np.arange(len(overlaps), len(labels))

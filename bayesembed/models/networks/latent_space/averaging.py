@@ -6,10 +6,10 @@ The variational mean would be cheaper, but on small or sparse networks it draws 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import log_expit, logsumexp
 
 from bayesembed.data.network import Network
+from bayesembed.deferred import optimize
 from bayesembed.inference.engine import Arrays, Averaging, Batch
 from bayesembed.inference.gibbs import Gibbs
 from bayesembed.inference.svi import SVI
@@ -49,7 +49,7 @@ def _level(
         mean["intercept"] += drawn.mean() - plugged.mean()
         return
     wanted = _log_odds(drawn)
-    mean["intercept"] += brentq(
+    mean["intercept"] += optimize.brentq(
         lambda shift: _log_odds(plugged + shift) - wanted, wanted - plugged.max() - 1, wanted - plugged.min() + 1
     )
     if "weight_slope" in mean and network.n_ties:

@@ -4,12 +4,12 @@ from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from bayesembed.data.attributes import ByNode, values_by_id
+from bayesembed.deferred import nx
 from bayesembed.models.networks.fit import NetworkFit
 from bayesembed.models.networks.latent_space import symmetries
 from bayesembed.models.networks.latent_space.problem import LatentSpaceProblem
@@ -106,7 +106,7 @@ class LatentSpaceFit(NetworkFit):
 
         return place(self, ties, nodes, observed, missing, weight, pair_attributes or {}, seed, progress)
 
-    def to_networkx(self) -> nx.Graph:
+    def to_networkx(self) -> "nx.Graph":
         """The fitted network, with the columns of `nodes()` as attributes, and the mean position as `pos`."""
         graph, table = self.data.to_networkx(), self._estimates()
         places = table.filter(regex=r"^mean_\d").itertuples(index=False, name=None)

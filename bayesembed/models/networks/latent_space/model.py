@@ -1,18 +1,17 @@
 """The latent space model, as users configure it."""
 
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
-import numpyro.distributions as dist
-from numpyro import handlers
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.network import Network
+from bayesembed.deferred import numpyro
 from bayesembed.inference.engine import Arrays
-from bayesembed.inference.priors import require_scalar_prior
+from bayesembed.inference.priors import Prior, default_prior, require_scalar_prior
 from bayesembed.models.base import Model, Truth
 from bayesembed.models.networks.covariates import Covariates
 from bayesembed.models.networks.families import choose_family, require_family
@@ -65,16 +64,16 @@ class LatentSpace(Model[LatentSpaceFit]):
     clusters: int | None = None
     popularity: bool = True
     reciprocity: bool = True
-    intercept: dist.Distribution = field(default_factory=lambda: dist.Normal(0.0, 3.0))
-    coefficient: dist.Distribution = field(default_factory=lambda: dist.Normal(0.0, 2.5))
-    position_scale: dist.Distribution = field(default_factory=lambda: dist.Gamma(2.0, 1.0))
-    axis_scale: dist.Distribution = field(default_factory=lambda: dist.Gamma(0.5, 1.0))
-    cluster_scale: dist.Distribution = field(default_factory=lambda: dist.Gamma(3.0, 4.0))
-    popularity_scale: dist.Distribution = field(default_factory=lambda: dist.Gamma(2.0, 2.0))
-    weight_intercept: dist.Distribution = field(default_factory=lambda: dist.Normal(0.0, 2.5))
-    weight_slope: dist.Distribution = field(default_factory=lambda: dist.Gamma(2.0, 4.0))
-    weight_noise: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-0.5, 0.5))
-    level_gap: dist.Distribution = field(default_factory=lambda: dist.Gamma(2.0, 1.5))
+    intercept: Prior = default_prior("Normal", 0.0, 3.0)
+    coefficient: Prior = default_prior("Normal", 0.0, 2.5)
+    position_scale: Prior = default_prior("Gamma", 2.0, 1.0)
+    axis_scale: Prior = default_prior("Gamma", 0.5, 1.0)
+    cluster_scale: Prior = default_prior("Gamma", 3.0, 4.0)
+    popularity_scale: Prior = default_prior("Gamma", 2.0, 2.0)
+    weight_intercept: Prior = default_prior("Normal", 0.0, 2.5)
+    weight_slope: Prior = default_prior("Gamma", 2.0, 4.0)
+    weight_noise: Prior = default_prior("LogNormal", -0.5, 0.5)
+    level_gap: Prior = default_prior("Gamma", 2.0, 1.5)
 
     engines = ("gibbs", "nuts", "svi", "point", "bootstrap")
     result = LatentSpaceFit
@@ -94,10 +93,10 @@ class LatentSpace(Model[LatentSpaceFit]):
             check_formula(self.formula)
         require_family(self.family)
         for setting in fields(self):
-            name, value = setting.name, getattr(self, setting.name)
+            name, value = setting.name, vars(self)[setting.name]
             if setting.type is bool and not isinstance(value, bool):
                 raise TypeError(f"`{name}` must be True or False, not {value!r}.")
-            if setting.type is dist.Distribution:
+            if setting.type is Prior:
                 require_scalar_prior(name, value, positive=is_positive(name))
 
     def bind(self, data: Any) -> LatentSpaceProblem:
@@ -114,7 +113,7 @@ class LatentSpace(Model[LatentSpaceFit]):
     def simulate(self, like: Any, seed: int = 0) -> tuple[Network, Truth]:
         """Draw a network from the prior, with all but the ties and weights of `like`."""
         problem, rng = self.bind(like), np.random.default_rng(seed)
-        with handlers.seed(rng_seed=int(rng.integers(2**31))):
+        with numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
             drawn = unknowns(problem.data, problem.structure)
         of_nodes = ("position", *problem.structure.effects)
         values = {site: np.asarray(x, np.float32 if site in of_nodes else float) for site, x in drawn.items()}

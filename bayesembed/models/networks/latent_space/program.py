@@ -2,14 +2,10 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jax.nn import logsumexp
-from numpyro.distributions.transforms import AffineTransform
 
 from bayesembed.data.network import Network
+from bayesembed.deferred import dist, jax, jnp, numpyro
 from bayesembed.models.networks.families import Binary, Family
 from bayesembed.models.networks.latent_space.compiled.layout import SMOOTHING
 from bayesembed.models.networks.latent_space.structure import Structure
@@ -39,12 +35,14 @@ def unknowns(network: Network, structure: Structure) -> dict[str, Any]:
 
 
 def _shared_unknowns(structure: Structure) -> dict[str, Any]:
-    priors = {name: prior.expand(shape).to_event(len(shape)) for name, (prior, shape) in structure.sites.items()}
+    priors = {name: site.prior.expand(site.shape).to_event(len(site.shape)) for name, site in structure.sites.items()}
     drawn: dict[str, Any] = {}
     if structure.covariates:  # the priors are for standardised covariates, and the sites in the user's units
-        in_units = dist.TransformedDistribution(priors.pop("coefficient"), AffineTransform(0, 1 / structure.units))
+        in_units = dist.TransformedDistribution(
+            priors.pop("coefficient"), dist.transforms.AffineTransform(0, 1 / structure.units)
+        )
         drawn["coefficient"] = numpyro.sample("coefficient", in_units)
-        to_zero = AffineTransform(-drawn["coefficient"] @ structure.centres, 1)
+        to_zero = dist.transforms.AffineTransform(-drawn["coefficient"] @ structure.centres, 1)
         priors["intercept"] = dist.TransformedDistribution(priors["intercept"], to_zero)
     return drawn | {name: numpyro.sample(name, prior) for name, prior in priors.items()}
 
@@ -65,7 +63,9 @@ def program(network: Network, family: Family, structure: Structure) -> None:
         pairs = np.column_stack(np.triu_indices(network.n_nodes, 1))
         logits = _OUTCOMES @ jnp.stack([affinity(pairs), affinity(pairs[:, ::-1])])
         logits = logits.at[-1].add(drawn["reciprocity"])
-        numpyro.factor("tied", (logsumexp(logits, 0, where=_agreeing(network, pairs)) - logsumexp(logits, 0)).sum())
+        numpyro.factor(
+            "tied", (jax.nn.logsumexp(logits, 0, where=_agreeing(network, pairs)) - jax.nn.logsumexp(logits, 0)).sum()
+        )
     elif family.has_zeros:
         pairs = observed_pairs(network)
         tied = (network.adjacency().toarray()[*pairs.T] != 0).astype(np.int8)

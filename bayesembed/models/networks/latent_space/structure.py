@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import numpyro.distributions as dist
 from numpy.typing import NDArray
 
 from bayesembed.data.network import Network
 from bayesembed.data.wording import counted
+from bayesembed.inference.priors import DefaultPrior, Prior, as_distribution
 from bayesembed.models.networks.covariates import Covariates
 from bayesembed.models.networks.families import Binary, Family, Graded
 from bayesembed.models.networks.queries import random_pairs
@@ -22,8 +22,12 @@ _CLUSTER_CONCENTRATION = 3.0  # normalised gamma masses are Dirichlet shares
 class Site(NamedTuple):
     """Numbers that belong to no node, and the prior of each."""
 
-    prior: dist.Distribution
+    given: Prior | DefaultPrior
     shape: tuple[int, ...] = ()
+
+    @property
+    def prior(self) -> Prior:
+        return as_distribution(self.given)
 
 
 @dataclass(frozen=True)
@@ -42,24 +46,28 @@ class Structure:
     def of(cls, model: Any, network: Network, family: Family, covariates: Covariates) -> "Structure":
         dim = AUTO_AXES if model.dim == "auto" else model.dim
         effects = [] if not model.popularity else ["sender", "receiver"] if network.directed else ["popularity"]
-        sites = {"intercept": Site(model.intercept), "position_scale": Site(model.position_scale)}
+        priors = vars(model)  # with the defaults still unbuilt
+        sites = {"intercept": Site(priors["intercept"]), "position_scale": Site(priors["position_scale"])}
         scaled = ["source", "target"] if network.bipartite and effects else effects
-        sites |= {f"{name}_scale": Site(model.popularity_scale) for name in scaled}
+        sites |= {f"{name}_scale": Site(priors["popularity_scale"]) for name in scaled}
         if family.has_zeros and not isinstance(family, Binary):
             # Without untied pairs the affinity has no scale of its own, so it is the weights' location itself.
-            sites |= {"weight_intercept": Site(model.weight_intercept), "weight_slope": Site(model.weight_slope)}
+            sites |= {
+                "weight_intercept": Site(priors["weight_intercept"]),
+                "weight_slope": Site(priors["weight_slope"]),
+            }
         if isinstance(family, Graded):
-            sites["level_gap"] = Site(model.level_gap, (len(family.levels) - 2,))
+            sites["level_gap"] = Site(priors["level_gap"], (len(family.levels) - 2,))
         elif not isinstance(family, Binary):
-            sites["weight_noise"] = Site(model.weight_noise)
+            sites["weight_noise"] = Site(priors["weight_noise"])
         if model.reciprocity and network.directed and family.has_zeros:
-            sites["reciprocity"] = Site(model.coefficient)
-        sites["coefficient"] = Site(model.coefficient, (len(covariates),))
+            sites["reciprocity"] = Site(priors["coefficient"])
+        sites["coefficient"] = Site(priors["coefficient"], (len(covariates),))
         if model.dim == "auto":
-            sites["axis_scale"] = Site(model.axis_scale, (dim - 1,))
+            sites["axis_scale"] = Site(priors["axis_scale"], (dim - 1,))
         if model.clusters:
-            sites["cluster_mass"] = Site(dist.Gamma(_CLUSTER_CONCENTRATION), (model.clusters,))
-            sites["cluster_scale"] = Site(model.cluster_scale, (model.clusters,))
+            sites["cluster_mass"] = Site(DefaultPrior("Gamma", _CLUSTER_CONCENTRATION), (model.clusters,))
+            sites["cluster_scale"] = Site(priors["cluster_scale"], (model.clusters,))
         sites = {name: site for name, site in sites.items() if 0 not in site.shape}
         standards = _standards(covariates, network)
         return cls(

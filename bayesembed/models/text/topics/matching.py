@@ -2,7 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
+
+from bayesembed.deferred import optimize
 
 _VOTERS = 40  # draws that shape the consensus
 _ROUNDS = 3
@@ -12,7 +13,7 @@ def match_topics(chances: NDArray[np.floating]) -> NDArray[np.intp]:
     """For each draw, which of its topics stands for each topic of the consensus. Axes are draw, topic and word."""
 
     def match(draw: int, consensus: NDArray[np.floating]) -> NDArray[np.intp]:
-        return linear_sum_assignment(consensus @ np.sqrt(chances[draw]).T, maximize=True)[1]
+        return optimize.linear_sum_assignment(consensus @ np.sqrt(chances[draw]).T, maximize=True)[1]
 
     voters = np.unique(np.linspace(0, len(chances) - 1, _VOTERS).astype(int))
     consensus = np.sqrt(chances[-1])

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, field
 
-import numpyro.distributions as dist
-
 from bayesembed.data.errors import require_count
-from bayesembed.inference.priors import require_scalar_prior
+from bayesembed.inference.priors import Prior, default_prior, require_scalar_prior
 from bayesembed.models.base import FitType, Model
 
 MOST_TOPICS = 1000
@@ -14,8 +12,8 @@ MOST_TOPICS = 1000
 @dataclass(frozen=True, eq=False, repr=False)
 class TopicModel(Model[FitType]):
     topics: int = 20
-    topic_concentration: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.0, 1.0), kw_only=True)
-    word_concentration: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-3.0, 1.0), kw_only=True)
+    topic_concentration: Prior = field(default=default_prior("LogNormal", 0.0, 1.0), kw_only=True)
+    word_concentration: Prior = field(default=default_prior("LogNormal", -3.0, 1.0), kw_only=True)
 
     engines = ("gibbs", "nuts", "svi", "point", "bootstrap")
 
@@ -24,4 +22,4 @@ class TopicModel(Model[FitType]):
         if self.topics > MOST_TOPICS:
             raise ValueError(f"`topics` can be at most {MOST_TOPICS:,}, not {self.topics:,}.")
         for name in ("topic_concentration", "word_concentration"):
-            require_scalar_prior(name, getattr(self, name), positive=True)
+            require_scalar_prior(name, vars(self)[name], positive=True)

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
 
+from bayesembed.deferred import jax, jnp, numpyro
 from bayesembed.models.dirichlet import log_dirichlet
 from bayesembed.models.text.topics.tokens import NO_WORD, Texts
 

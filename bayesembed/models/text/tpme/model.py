@@ -1,17 +1,16 @@
 """TPME, as users configure it."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-import numpyro.distributions as dist
 import pandas as pd
-from numpyro import handlers
 
 from bayesembed.data.errors import require_count
 from bayesembed.data.messages import Messages
+from bayesembed.deferred import numpyro
 from bayesembed.inference.engine import Arrays
-from bayesembed.inference.priors import require_scalar_prior
+from bayesembed.inference.priors import Prior, default_prior, require_scalar_prior
 from bayesembed.models.base import Truth, draw_scalars
 from bayesembed.models.quantities import PROBES, identified, probing, scored
 from bayesembed.models.text.topics.model import TopicModel
@@ -51,11 +50,11 @@ class TPME(TopicModel[TPMEFit]):
     dyads: bool = True
     receivers: bool = True
     words: bool = True
-    level: dist.Distribution = field(default_factory=lambda: dist.StudentT(3.0, -2.0, 2.5))
-    position_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.5, 0.75))
-    effect_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(-0.5, 1.0))
-    word_scale: dist.Distribution = field(default_factory=lambda: dist.LogNormal(0.3, 1.0))
-    echo: dist.Distribution = field(default_factory=lambda: dist.StudentT(3.0, 0.0, 2.5))
+    level: Prior = default_prior("StudentT", 3.0, -2.0, 2.5)
+    position_scale: Prior = default_prior("LogNormal", 0.5, 0.75)
+    effect_scale: Prior = default_prior("LogNormal", -0.5, 1.0)
+    word_scale: Prior = default_prior("LogNormal", 0.3, 1.0)
+    echo: Prior = default_prior("StudentT", 3.0, 0.0, 2.5)
 
     result = TPMEFit
     container = Messages
@@ -69,14 +68,14 @@ class TPME(TopicModel[TPMEFit]):
             if not isinstance(getattr(self, name), bool):
                 raise TypeError(f"`{name}` must be True or False, not {getattr(self, name)!r}.")
         for name in ("level", "position_scale", "effect_scale", "word_scale", "echo"):
-            require_scalar_prior(name, getattr(self, name), positive=name.endswith("_scale"))
+            require_scalar_prior(name, vars(self)[name], positive=name.endswith("_scale"))
 
     @classmethod
-    def published(cls, topics: int = 20, dim: int = 2, **priors: dist.Distribution) -> Self:
+    def published(cls, topics: int = 20, dim: int = 2, **priors: Prior) -> Self:
         """The model of Krafft, Moore, Desmarais and Wallach (2012): maps and topics' intercepts alone."""
         return cls(topics, dim, dyads=False, receivers=False, words=False, **priors)
 
-    def scalar_priors(self) -> dict[str, dist.Distribution]:
+    def scalar_priors(self) -> dict[str, Prior]:
         shared = {site: self.effect_scale if site.endswith("_scale") else self.echo for site in SCALARS}
         return shared | {site: getattr(self, site) for site in ("level", "position_scale", "word_scale")}
 
@@ -92,7 +91,7 @@ class TPME(TopicModel[TPMEFit]):
         values = draw_scalars({site: getattr(self, site) for site in CONCENTRATIONS}, rng)
         values |= template.draw_topics(values, rng)
         corpus = template.draw_corpus(values["word_chances"], values["token_topic"], rng)
-        with handlers.seed(rng_seed=int(rng.integers(2**31))):
+        with numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
             drawn = effects(self, template.data.n_people, corpus.n_words)
         problem = self.bind(template.data.with_recipients(template.data.recipients, corpus))
         truth = Truth(problem, values | {site: np.asarray(x, float) for site, x in drawn.items()})

@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 
 from bayesembed.data.messages import Messages
+from bayesembed.deferred import dist, jax, jnp, numpyro
 from bayesembed.models.text.topics import program as lda
 from bayesembed.models.text.topics.tokens import Texts
 from bayesembed.models.text.tpme.features import WordFeatures

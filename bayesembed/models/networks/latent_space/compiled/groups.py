@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import linkage
 
 from bayesembed.data.network import Network
+from bayesembed.deferred import hierarchy
 
 _SINGLE_CHANCE = 0.3
 _EFFORT = 0.5  # nodes moved in larger groups in each sweep, as a share of all nodes
@@ -31,7 +31,7 @@ def find_groups(network: Network, *, rigid: bool) -> Groups:
     links = (tied | tied.T) + np.eye(n)
     walks = np.linalg.matrix_power(links / links.sum(axis=1, keepdims=True), 3) / np.sqrt(links.sum(axis=0))
     clusters = [[node] for node in range(n)]
-    for left, right in linkage(walks, "average", "cosine")[:, :2].astype(int):
+    for left, right in hierarchy.linkage(walks, "average", "cosine")[:, :2].astype(int):
         clusters.append(clusters[left] + clusters[right])
     clusters = [cluster for cluster in clusters if len(cluster) <= (n / 2 if rigid else 1)]
 

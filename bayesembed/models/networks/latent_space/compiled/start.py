@@ -1,7 +1,8 @@
 """Where chains begin: a map from eigenvectors or from path lengths, blurred differently for each."""
 
 import numpy as np
-from scipy import sparse, stats
+import pandas as pd
+from scipy import sparse
 from scipy.special import logit
 
 from bayesembed.data.network import Network
@@ -23,7 +24,7 @@ class Start:
     def __init__(self, network: Network, structure: Structure, layout: Layout) -> None:
         self.network, self.layout, self.slots = network, layout, slots_of(structure)
         # Ranks make the map indifferent to the weights' unit and sign.
-        strength = stats.rankdata(network.weights) / max(network.n_ties, 1) + layout.has_zeros
+        strength = pd.Series(network.weights).rank().to_numpy() / max(network.n_ties, 1) + layout.has_zeros
         similarity = sparse.csr_array((strength, tuple(network.pairs.T)), shape=(network.n_nodes,) * 2)
         self.map = spectral_layout(similarity + similarity.T, structure.dim)
         self.sizes, self.map = (1.0, 2.0), self.map * structure.taper

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from bayesembed.data.attributes import ByNode
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.network import Network
 from bayesembed.data.wording import counted, listed
+from bayesembed.deferred import optimize
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.networks.covariates import Kind
 from bayesembed.models.networks.families import Binary, Family, Graded, require_possible
@@ -113,7 +113,7 @@ class PlacedProblem(LatentSpaceProblem):
         """By node and community of the first fit. Also which community found here is each of those."""
         wanted = self.first._memberships
         found = symmetries.match_clusters(flatten(sites), self.structure).probabilities
-        order = linear_sum_assignment(wanted.T @ found[~self.is_new], maximize=True)[1]
+        order = optimize.linear_sum_assignment(wanted.T @ found[~self.is_new], maximize=True)[1]
         return found[:, order], order
 
     def _onto_first_map(self, sites: Arrays) -> Arrays:

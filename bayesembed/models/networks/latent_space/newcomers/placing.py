@@ -2,11 +2,11 @@
 
 from itertools import compress, pairwise
 
-import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from bayesembed.deferred import nx
 from bayesembed.inference.engine import Arrays, Generator, Uncertainty
 from bayesembed.models.networks.latent_space.newcomers.conditional import Space
 from bayesembed.models.networks.latent_space.newcomers.walkers import Frame, Walker, move_together
