@@ -135,6 +135,13 @@ minimum = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<
 if_positive = _lanewise(
     lambda builder, gate, x, y: builder.select(builder.fcmp_ordered(">", gate, _FLOATS(None)), x, y), 3
 )
+# These two are 1 where they hold, and 0 elsewhere.
+equals = _lanewise(
+    lambda builder, x, y: builder.select(builder.fcmp_ordered("==", x, y), _FLOATS(1.0), _FLOATS(None)), 2
+)
+exceeds = _lanewise(
+    lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), _FLOATS(1.0), _FLOATS(None)), 2
+)
 _times_two_to = _lanewise(_add_to_exponent, 2)  # the power must come with _ROUNDER added
 _floor_log2 = _lanewise(_exponent, 1)
 
@@ -187,6 +194,41 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @_intrinsic
+def four_columns(_: Any, matrix: Any, rows: Any, first: Any) -> Any:
+    """`matrix[rows, column]` for four columns from `first` on, given sixteen `rows` of a float32 matrix."""
+
+    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        table, numbers = (
+            context.make_array(kind)(context, builder, x) for kind, x in zip((matrix, rows), values[:2], strict=True)
+        )
+        four, column = ir.VectorType(ir.FloatType(), 4), context.cast(builder, values[2], first, types.intp)
+
+        def piece(place: int) -> Any:
+            row = builder.load(builder.gep(numbers.data, [cgutils.intp_t(place)]))
+            index = [context.cast(builder, row, rows.dtype, types.intp), column]
+            address = cgutils.get_item_pointer(context, builder, matrix, table, index)
+            return builder.load(builder.bitcast(address, four.as_pointer()), align=1, typ=four)
+
+        def shuffle(x: Any, y: Any, places: list[int]) -> Any:
+            return builder.shuffle_vector(x, y, ir.VectorType(ir.IntType(32), len(places))(places))
+
+        def joined(x: Any, y: Any) -> Any:
+            return shuffle(x, y, list(range(2 * x.type.count)))
+
+        def woven(x: Any, y: Any, *pattern: int) -> Any:
+            return shuffle(x, y, [quarter + place for quarter in range(0, WIDTH, 4) for place in pattern])
+
+        # Each quarter of the lanes is transposed on its own, since shuffles within quarters are the cheap ones.
+        a, b, c, d = (joined(joined(piece(i), piece(i + 4)), joined(piece(i + 8), piece(i + 12))) for i in range(4))
+        pairs = [[woven(x, y, i, WIDTH + i, i + 1, WIDTH + i + 1) for x, y in ((a, b), (c, d))] for i in (0, 2)]
+        columns = [woven(x, y, i, i + 1, WIDTH + i, WIDTH + i + 1) for x, y in pairs for i in (0, 2)]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    fits = matrix.layout == rows.layout == "C" and matrix.dtype == types.float32
+    return (types.UniTuple(_LANES, 4)(matrix, rows, first), codegen) if fits else None
+
+
+@_intrinsic
 def lane(_: Any, x: Any, number: Any) -> Any:
     """One of the sixteen numbers."""
     return types.float32(_LANES, types.int32), lambda _, builder, __, values: builder.extract_element(*values)
@@ -231,6 +273,17 @@ def count_at_most(_: Any, x: Any, limit: Any) -> Any:
         return builder.ctpop(builder.zext(bits, ir.IntType(64)))
 
     return types.int64(_LANES, _LANES), codegen
+
+
+@_intrinsic
+def positive_bits(_: Any, x: Any) -> Any:
+    """A whole number with a bit set for each lane that is above zero, the first lane lowest."""
+
+    def codegen(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", values[0], _FLOATS(None)), ir.IntType(WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_LANES), codegen
 
 
 @_intrinsic

@@ -75,6 +75,18 @@ def test_running_totals_and_counts_match_numpy():
     np.testing.assert_array_equal(counts[::WIDTH], (x <= 4).sum(axis=1))
 
 
+def test_four_columns_of_any_rows_match_numpy():
+    @njit
+    def gather(matrix, rows, out):
+        for number, column in enumerate(lanes.four_columns(matrix, rows, 3)):
+            store(out, (number,), column)
+        return out
+
+    rng = np.random.default_rng(0)
+    matrix, rows = rng.random((40, 9), np.float32), rng.integers(40, size=WIDTH, dtype=np.uint32)
+    np.testing.assert_array_equal(gather(matrix, rows, lanes.zeros(4, WIDTH)), matrix[rows, 3:7].T)
+
+
 def test_normal_draws_are_normal():
     @njit
     def fill(rows, rng):

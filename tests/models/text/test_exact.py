@@ -11,6 +11,8 @@ from scipy import stats
 from scipy.special import expit, gammaln
 
 import bayesembed as be
+from bayesembed.models.text.topics.abreast import plan_rounds, resample_abreast, rounds_if_quicker
+from bayesembed.models.text.topics.tokens import Texts, count
 from bayesembed.numerics.convergence import rhat_and_ess
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesembed.ConvergenceWarning")
@@ -96,6 +98,53 @@ def test_gibbs_matches_enumeration_within_monte_carlo_error(kind):
     error = np.hypot(values.std(axis=(0, 1)) / np.sqrt(rhat_and_ess(values)[1]), exact_error)
     assert error[: len(PAIRS[0])].max() < 0.02
     np.testing.assert_array_less(abs(values.mean(axis=(0, 1)) - exact), 4 * error)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("topics", [3, 18])
+def test_texts_abreast_match_enumeration_where_topics_are_tiny_and_the_correction_matters(topics):
+    words, text, alpha, beta = np.array([0, 1, 0, 2, 3, 4, -1]), np.array([0, 0, 1, 1, 2, 3, 4]), 2.0, 0.1
+    first, second = np.triu_indices(len(words), 1)
+    labels = np.array(groupings(len(words)))
+    of_topic, of_text = polya(beta, 5), polya(alpha / topics, topics)
+    weights = [
+        math.perm(topics, z.max() + 1)
+        * math.prod(of_topic(np.unique_counts(words[(z == topic) & (words >= 0)]).counts) for topic in set(z))
+        * math.prod(of_text(np.unique_counts(z[text == number]).counts) for number in set(text))
+        for z in labels
+    ]
+    exact = np.average(labels[:, first] == labels[:, second], axis=0, weights=weights)
+
+    texts, rng = Texts(words.astype(np.int32), np.searchsorted(text, range(6)), 5), np.random.default_rng(0)
+    counts, rounds = (
+        count(texts, topics, np.zeros(len(words), np.int16), np.array([alpha, beta])),
+        plan_rounds(texts, 9),
+    )
+    z = np.empty((12_000, len(words)))
+    for draw in z:
+        resample_abreast(rounds, counts, rng)
+        draw[:] = counts.topics
+    together = (z[:, first] == z[:, second]).reshape(4, -1, len(first)).astype(float)
+    error = together.std(axis=(0, 1)) / np.sqrt(rhat_and_ess(together)[1])
+    assert error.max() < 0.02
+    assert z.max() == topics - 1
+    np.testing.assert_array_less(abs(together.mean(axis=(0, 1)) - exact), 4 * error)
+
+
+def test_sixteen_busy_lanes_visit_each_token_once_and_keep_the_counts_true():
+    rng = np.random.default_rng(0)
+    starts = np.r_[0, rng.integers(1, 60, 300).cumsum()]
+    texts = Texts(rng.integers(200, size=starts[-1], dtype=np.int32), starts, 200)
+    rounds, counts = rounds_if_quicker(texts, 30), count(texts, 30, np.zeros(starts[-1], np.int16), np.ones(2))
+    np.testing.assert_array_equal(
+        np.sort(rounds.tokens, axis=None)[: starts[-1] + 1].clip(max=starts[-1]), range(starts[-1] + 1)
+    )
+    for _ in range(3):
+        resample_abreast(rounds, counts, rng)
+    recounted = count(texts, 30, counts.topics, counts.concentrations)
+    assert len(set(counts.topics)) == 30
+    np.testing.assert_array_equal(counts.by_word, recounted.by_word)
+    np.testing.assert_array_equal(counts.rows, recounted.rows)
 
 
 @pytest.mark.slow

@@ -3,11 +3,13 @@
 import math
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from bayesembed.inference.priors import log_prior_and_slope
 from bayesembed.models.text.topics.tokens import TOTAL, Counts, Texts
 from bayesembed.numerics.compiling import kernel, subroutine
+from bayesembed.numerics.lanes import WIDTH, load, positive_bits
 
 Ints = NDArray[np.int64]
 
@@ -66,8 +68,11 @@ def resample_concentrations(
 
     sizes = np.bincount(counts.rows[TOTAL].astype(np.int64))
     cells = np.zeros_like(sizes)
-    for cell in counts.by_word.ravel():
-        if cell:
-            cells[int(cell)] += 1
+    by_cell = counts.by_word.ravel()
+    for start in range(0, len(by_cell), WIDTH):
+        filled = positive_bits(load(by_cell, (start,)))
+        while filled:
+            cells[int(by_cell[start + trailing_zeros(filled)])] += 1
+            filled &= filled - 1
     free, n_words = math.log(counts.concentrations[1]), max(texts.n_words, 1)
     counts.concentrations[1] = math.exp(_slice(free, (1.0, float(n_words)), (cells, sizes), priors, 1, rng))

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.dirichlet import draw_dirichlet
+from bayesembed.models.text.topics.abreast import Rounds, resample_abreast, rounds_if_quicker
 from bayesembed.models.text.topics.concentrations import resample_concentrations
 from bayesembed.models.text.topics.tokens import Counts, Texts, count, resample_texts
 
@@ -54,7 +56,13 @@ class TopicSweep:
 
     def stepper(self, state: Arrays, counts: Counts) -> Step:
         """One sweep, but for the concentrations."""
+        if rounds := self._rounds:
+            return lambda number, tuning, rng: resample_abreast(rounds, counts, rng)
         return lambda number, tuning, rng: resample_texts(self.texts, counts, rng)
+
+    @cached_property
+    def _rounds(self) -> Rounds | None:
+        return rounds_if_quicker(self.texts, self.n_topics)
 
     def sites(self, state: Arrays, counts: Counts, rng: Generator) -> Arrays:
         topic_concentration, word_concentration = counts.concentrations
