@@ -1,15 +1,13 @@
 """How well and how fast BlockModel and DER find communities.
 
-    python benchmarks/communities.py JOB [--data DATA] [--graph-tool PYTHON] [--seeds N]
+    python benchmarks/communities.py JOB [--data DATA] [--seeds N]
 
-DATA has the folders football, polblogs and cora, each with `edges.csv.gz` and `nodes.csv.gz`, and email-eu-core and
-facebook-pages with their original files in `raw`. PYTHON is an interpreter that can import graph-tool.
+DATA has the folders football, polblogs and cora, each with `edges.csv.gz` and `nodes.csv.gz`, and email-eu-core with
+its original files in `raw`. To compare with graph-tool, set GRAPH_TOOL_PYTHON to an interpreter that has it.
 """
 
 import argparse
 import resource
-import subprocess
-import tempfile
 import time
 import warnings
 from itertools import product
@@ -19,37 +17,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from common import show
+from races.blocks import GRAPH_TOOL, graph_tool, labelled
 from scipy.optimize import linear_sum_assignment
 
 import bayesembed as be
 from bayesembed.evaluate import enmi, nmi
-from bayesembed.models.networks.blocks.sweep import PASSES
-
-RAW = {
-    "email-eu-core": ("email-Eu-core.txt", "email-Eu-core-department-labels.txt", {"sep": " ", "header": None}),
-    "facebook-pages": ("edges.csv", "target.csv", {}),
-}
-
-
-def labelled(name):
-    """The largest component, undirected and simple, with its known groups."""
-    folder = options.data / name
-    if name in RAW:
-        edges, nodes = (pd.read_csv(folder / "raw" / file, **RAW[name][2]) for file in RAW[name][:2])
-    else:
-        edges, nodes = pd.read_csv(folder / "edges.csv.gz"), pd.read_csv(folder / "nodes.csv.gz")[["node", "group"]]
-    graph = nx.Graph(edges.iloc[:, :2].to_numpy().tolist())
-    network = be.Network(graph.subgraph(max(nx.connected_components(graph), key=len)))
-    return network, pd.Series(dict(nodes.to_numpy().tolist()))[network.nodes]
-
-
-def graph_tool(job, network, seed, **arrays):
-    with tempfile.TemporaryDirectory() as folder:
-        path, script = Path(folder) / "job.npz", Path(__file__).with_name("graph_tool_peer.py")
-        np.savez(path, ties=network.pairs, seed=seed, **arrays)
-        subprocess.run([options.graph_tool, "-W", "ignore", script, job, path], check=True, capture_output=True)
-        result = np.load(path)
-        return pd.DataFrame({"community": result["blocks"]}, index=network.nodes), float(result["seconds"])
 
 
 def ours(model, network, seed, **settings):
@@ -57,58 +29,19 @@ def ours(model, network, seed, **settings):
     return model.fit(network, seed=seed, progress=False, **settings).communities(), time.perf_counter() - began
 
 
-def compare(networks, methods):
-    """Medians over the seeds."""
-    rows = []
-    for name, (network, truth), count in networks:
-        for method, run in methods.items():
-            results = [run(network, count, seed) for seed in range(options.seeds)]
-            scores = [(nmi(found, truth), found.community.nunique(), seconds) for found, seconds in results]
-            rows.append(
-                {"network": name, "method": method}
-                | dict(zip(("NMI", "groups", "s"), np.median(scores, 0), strict=True))
-            )
-    show(rows)
-
-
-def peer():
-    run = {"graph-tool": lambda network, count, seed: graph_tool("search", network, seed, count=count or 0)}
-    return run if options.graph_tool else {}
-
-
 def real():
-    """Default fits of networks with known groups."""
-    counts = {"football": None, "email-eu-core": None, "cora": None, "polblogs": 2}
-    networks = [(name, labelled(name), count) for name, count in counts.items()]
-    compare(networks, {"BlockModel": lambda network, count, seed: ours(be.BlockModel(count), network, seed)} | peer())
-    compare(networks[-1:], {"DER": lambda network, count, seed: ours(be.DER(count), network, seed)})
-
-
-def search():
-    """One search on one thread, from a network in memory to its partition."""
-    networks = [(name, labelled(name), None) for name in ("email-eu-core", "polblogs", "cora")]
-    networks += [
-        (f"LFR {n}, {mixing}", be.datasets.lfr(n, mixing, seed=7), None) for n, mixing in ((1000, 0.4), (5000, 0.6))
-    ]
-    point = {"engine": "point", "chains": 1, "threads": 1}
-    compare(
-        networks, {"BlockModel": lambda network, count, seed: ours(be.BlockModel(), network, seed, **point)} | peer()
-    )
-
-
-def visits():
-    """Millions of node visits a second with 50 blocks, on one thread. Our time includes all other updates."""
-    network, rows = labelled("facebook-pages")[0], []
-    for seed in range(options.seeds):
-        warm = be.BlockModel(50).fit(network, engine=be.Gibbs(warmup=24), draws=4, chains=1, seed=seed, progress=False)
-        began = time.perf_counter()
-        warm.extend(25, threads=1, progress=False)
-        seconds = {"ours": time.perf_counter() - began}
-        if options.graph_tool:
-            start = warm.idata.posterior["block"][0, -1].to_numpy()
-            seconds["graph-tool"] = graph_tool("sweep", network, seed, blocks=start, warmup=20, passes=25 * PASSES)[1]
-        rows.append({name: 25 * PASSES * network.n_nodes / each / 1e6 for name, each in seconds.items()})
-    show(rows)
+    """Default fits of networks with known groups. Medians over the seeds."""
+    for name, count in {"football": None, "email-eu-core": None, "cora": None, "polblogs": 2}.items():
+        network, truth = labelled(options.data / name)
+        models = [be.BlockModel(count), *([be.DER(count)] if count else [])]
+        runs = {type(model).__name__: [ours(model, network, seed) for seed in range(options.seeds)] for model in models}
+        if GRAPH_TOOL:
+            turns = graph_tool("search", network, options.seeds, count=count or 0)
+            runs["graph-tool"] = [(blocks.to_frame("community"), seconds) for blocks, seconds in turns]
+        for method, results in runs.items():
+            scores = [(nmi(found, truth), found.community.nunique(), seconds) for found, seconds in results]
+            medians = dict(zip(("NMI", "groups", "s"), np.median(scores, 0), strict=True))
+            show([{"network": name, "method": method} | medians])
 
 
 def scale():
@@ -167,11 +100,10 @@ def overlap():
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (real, search, visits, scale, threshold, lfr, overlap)}
+    jobs = {job.__name__: job for job in (real, scale, threshold, lfr, overlap)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--graph-tool", metavar="PYTHON")
     parser.add_argument("--nodes", type=int, nargs="*", default=[1000, 5000], help="of LFR graphs")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
