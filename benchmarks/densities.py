@@ -1,11 +1,10 @@
-"""Densities of tables: accuracy on held-out rows, speed beside scikit-learn, size, and coverage.
+"""Densities of tables: accuracy on held-out rows, size, and coverage.
 
     python benchmarks/densities.py accuracy DATA [table ...] [--protocols FILE] [--seeds 3]
-    python benchmarks/densities.py speed DATA [table ...]
     python benchmarks/densities.py scale [--rows 100000]
     python benchmarks/densities.py calibration --rows 300 --seeds 20
 
-DATA holds the UCI tables named in TABLES. The protocols file defines the split and the baselines:
+DATA holds the UCI tables named in races/densities.py. The protocols file defines the split and the baselines:
 `split_table(table, seed)` returns training and test rows, and `density_baselines(train, test)` returns mean negative
 log densities by name.
 """
@@ -21,20 +20,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import show
+from races.densities import TABLES, read
 from scipy.special import logsumexp
 from scipy.stats import norm
-from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KernelDensity
 
 import bayesembed as be
 
-TABLES = {
-    "red-wine": ("wine-quality/raw/winequality-red.csv", {"header": None}),
-    "white-wine": ("wine-quality/raw/winequality-white.csv", {"header": None}),
-    "abalone": ("abalone/raw/abalone.csv", {"header": None}),
-    "parkinsons": ("parkinsons-telemonitoring/raw/parkinsons_updrs.data", {"sep": "\t"}),
-    "pima": ("pima-diabetes/raw/pima-indians-diabetes.csv", {"header": None}),
-}
 MODELS = {"LowRankKernel": be.LowRankKernel, "LatentTree": be.LatentTree}
 
 
@@ -49,11 +40,6 @@ def held_out(model, train, test):
     return fit, -fit.log_predictive(test).mean()
 
 
-def scikit_learn(train, test):
-    search = GridSearchCV(KernelDensity(), {"bandwidth": np.geomspace(0.05, 1, 14)}, cv=5).fit(train.to_numpy())
-    return -search.best_estimator_.score_samples(test.to_numpy()).mean()
-
-
 def accuracy(protocols, train, test):
     row = {}
     for name, model in MODELS.items():
@@ -64,12 +50,6 @@ def accuracy(protocols, train, test):
         else:
             row["R-hat"] = fit.diagnostics.rhat_max
     return row | protocols.density_baselines(train, test)
-
-
-def speed(protocols, train, test):
-    (_, loss), seconds = timed(held_out, be.LowRankKernel(), train, test)
-    their_loss, theirs = timed(scikit_learn, train, test)
-    return {"loss": loss, "s": seconds, "scikit-learn loss": their_loss, "its s": theirs, "ratio": theirs / seconds}
 
 
 def scale(n_rows, n_columns=10, n_test=2000):
@@ -107,7 +87,7 @@ def calibration(n_rows, seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("task", choices=["accuracy", "speed", "scale", "calibration"])
+    parser.add_argument("task", choices=["accuracy", "scale", "calibration"])
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("tables", nargs="*", default=list(TABLES))
     parser.add_argument("--protocols", type=Path, help="by default protocols.py, beside DATA")
@@ -126,9 +106,8 @@ if __name__ == "__main__":
         parser.error(f"{options.task} needs DATA")
     source = options.protocols or options.data.parent / "protocols.py"
     sys.path.append(str(source.parent))
-    protocols, trial = importlib.import_module(source.stem), {"accuracy": accuracy, "speed": speed}[options.task]
+    protocols = importlib.import_module(source.stem)
     for name in options.tables:
-        path, layout = TABLES[name]
-        table = pd.read_csv(options.data / path, **layout)
+        table = read(options.data, name)
         splits = (protocols.split_table(table, seed) for seed in range(options.seeds))
-        show({"table": name, "seed": seed} | trial(protocols, *split) for seed, split in enumerate(splits))
+        show({"table": name, "seed": seed} | accuracy(protocols, *split) for seed, split in enumerate(splits))

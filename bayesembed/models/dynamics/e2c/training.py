@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
@@ -38,21 +38,25 @@ class Record(NamedTuple):
     whole: bool  # if not, `max_time` cut it short
 
 
-def train(
-    model: "E2C", episodes: Episodes, limits: Limits, engine: SVI, restarts: int, seed: int, controls: driver.Controls
-) -> tuple[Learned, Record]:
-    lens, objective = Lens.of(episodes.images), OBJECTIVES[model.objective]
-    blueprint, stages = Blueprint(model, lens, len(limits.low)), _Stages(engine, seed, controls)
+def mapping_stage(model: "E2C", lens: Lens, episodes: Episodes, limits: Limits) -> Amortised:
+    """The first and longest stage, which trains the encoder."""
+    objective = OBJECTIVES[model.objective]
     seen = lens.of_bytes(episodes.images) if model.network == "dense" else None
     weight = np.asarray(objective.weight if model.consistency is None else model.consistency, np.float32)
     data = Sample(_scaled(episodes.training, limits), seen, episodes.images, lens.mean, weight)
+    networks = Blueprint(model, lens, len(limits.low)).networks("encoder", *objective.trains)
+    return Amortised(objective.model, objective.guide, networks, data, len(data.runs.first), _BATCH)
 
-    maps = stages.restart(
-        objective.model, objective.guide, blueprint.networks("encoder", *objective.trains), data, restarts
-    )
+
+def train(
+    model: "E2C", episodes: Episodes, limits: Limits, engine: SVI, restarts: int, seed: int, controls: driver.Controls
+) -> tuple[Learned, Record]:
+    lens = Lens.of(episodes.images)
+    blueprint, stages = Blueprint(model, lens, len(limits.low)), _Stages(engine, seed, controls)
+    maps = stages.restart(mapping := mapping_stage(model, lens, episodes, limits), restarts)
     every_map = [Camera(lens, each.encoder).of_bytes(episodes.images) for each in maps]
     best, codes = maps[0], every_map[0]
-    data = data._replace(seen=codes)
+    data = mapping.data._replace(seen=codes)
 
     moving = blueprint.networks("transition", "spread")(jax.random.key(seed))
     if model.objective == "published":  # its transition stays as it is, so that the paper's ablations mean the same
@@ -113,24 +117,17 @@ class _Stages:
 
     def refine(self, model: Callable[..., None], networks: Networks, data: Sample, share: float) -> Networks:
         """Trains these networks once, on a model that has no latent site."""
-        return self.restart(model, no_guide, lambda _: networks, data, 1, share)[0]
+        stage = Amortised(model, no_guide, lambda _: networks, data, len(data.runs.first), _BATCH)
+        return self.restart(stage, 1, share)[0]
 
-    def restart(
-        self,
-        model: Callable[..., None],
-        guide: Callable[..., None],
-        networks: Callable[[Any], Networks],
-        data: Sample,
-        restarts: int,
-        share: float = 1,
-    ) -> list[Networks]:
+    def restart(self, stage: Amortised, restarts: int, share: float = 1) -> list[Networks]:
         """The networks of each restart, the best first, after this share of the engine's steps."""
-        target = Target(None, {}, amortised=Amortised(model, guide, networks, data, len(data.runs.first), _BATCH))
+        target = Target(None, {}, amortised=stage)
         engine = replace(self.engine, steps=max(int(share * self.engine.steps), 20))
         controls = self.controls.remaining()
         run = driver.run(engine, target, chains=restarts, draws=1, seed=self.seed, enough=bool, controls=controls)
         order = np.argsort(-run.stats["lp"][:, 0])
         self.settled &= has_settled(run.states[order[0]]["elbo"])
         self.whole &= run.warmed
-        like = networks(jax.random.key(0))
+        like = stage.networks(jax.random.key(0))
         return [with_weights(like, run.sites["weights"][restart, 0]) for restart in order]
