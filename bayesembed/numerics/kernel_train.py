@@ -6,13 +6,13 @@ proportional to the estimate.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import qr, solve_triangular
 
+from bayesembed.numerics import compiling, lanes
 from bayesembed.numerics.kernels import gaussian_kernel, pivoted_cholesky, row_blocks
 
 Floats = NDArray[Any]  # of single or double precision
@@ -22,6 +22,7 @@ _MOST_PIVOTS, _PIVOT_CANDIDATES, _PIVOT_TOLERANCE = 400, 2000, 1e-7
 _SPARE_DIRECTIONS = 8
 _ROUNDING = 1e-6  # of a Gram matrix's largest eigenvalue, in single precision
 _FARTHEST = 1e5  # bandwidths, within which single precision still tells points apart
+_FARTHEST_SQUARE = 120  # beyond it the kernel is zero in single precision, as subnormal numbers would be slow
 _GRID_STEP, _GRID_REACH = 1 / 3, 15  # in bandwidths, and in steps
 
 
@@ -47,7 +48,7 @@ class _Gram:
             some = rng.permutation(len(points))[:_PIVOT_CANDIDATES]
             few = points[some]
             factor, pivots = pivoted_cholesky(
-                diagonal[some], lambda pivot: kernel(few, few[[pivot]])[:, 0], _MOST_PIVOTS, _PIVOT_TOLERANCE, rng
+                diagonal[some], lambda pivots: kernel(few[pivots], few), _MOST_PIVOTS, _PIVOT_TOLERANCE, rng
             )
             self.pivots, self.root = some[pivots], solve_triangular(factor[pivots], np.eye(len(pivots)), lower=True)
         self.columns, centres = np.empty((len(points), len(self.pivots)), points.dtype), points[self.pivots]
@@ -75,10 +76,10 @@ def fit_train(points: Floats, rank: int, smoothing: float, iterations: int = 2) 
     ones = np.ones(n_rows, points.dtype)
     states = ones[:, None]
     for column in range(n_columns):
-        values, rest = points[:, column], points[:, column + 1 :].copy()
+        values, rest = points[:, column], points[:, column + 1 :] / float(smoothing)
         before = _Gram(_joined_kernel, np.c_[values, states], (states**2).sum(axis=1), rng)
         if rest.size:
-            after = _Gram(partial(gaussian_kernel, scale=float(smoothing)), rest, ones, rng)
+            after = _Gram(_kernel, rest, ones, rng)
             weights, images = _leading_directions(before, after, rank, iterations, rng)
             del after  # to free its memory before the next is built
         else:
@@ -141,7 +142,31 @@ def _leading_directions(
     return weights @ best, images @ best
 
 
+def _kernel(x: Floats, y: Floats) -> Floats:
+    """The Gaussian kernel between the rows of `x` and of `y`, in their precision."""
+    if x.dtype != np.float32:
+        return gaussian_kernel(x, y, 1)
+    by_axis = np.zeros((y.shape[1], lanes.padded(len(y))), np.float32)
+    by_axis[:, : len(y)] = y.T
+    return _in_lanes(np.ascontiguousarray(x), by_axis)[:, : len(y)]
+
+
+@compiling.kernel
+def _in_lanes(x: Floats, by_axis: Floats) -> Floats:
+    cells = np.empty((len(x), by_axis.shape[1]), np.float32)
+    for start in range(0, by_axis.shape[1], lanes.WIDTH):
+        for row in range(len(x)):
+            square = lanes.full(0)
+            for axis in range(len(by_axis)):
+                gap = lanes.load(by_axis, (axis, start)) - x[row, axis]
+                square += gap * gap
+            lanes.store(cells, (row, start), lanes.if_positive(square - _FARTHEST_SQUARE, 0, lanes.decay(square * 0.5)))
+    return cells
+
+
 def _line_kernel(x: Floats, y: Floats) -> Floats:
+    if x.dtype == np.float32:
+        return _kernel(x[:, None], y[:, None])
     exponents = np.subtract.outer(x, y)
     exponents *= exponents
     exponents *= -0.5
@@ -151,7 +176,7 @@ def _line_kernel(x: Floats, y: Floats) -> Floats:
 def _joined_kernel(x: Floats, y: Floats) -> Floats:
     """Between rows that hold a value of this column, and then the state before it."""
     kernel = _line_kernel(x[:, 0], y[:, 0].copy())
-    kernel *= np.dot(x[:, 1:], y[:, 1:].T)
+    kernel *= x[:, 1:] @ y[:, 1:].T
     return kernel
 
 

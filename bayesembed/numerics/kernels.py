@@ -4,14 +4,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import gammaln
 
 from bayesembed.numerics.arrays import Floats, blocks
 
+Places = NDArray[np.intp]
+
 _BLOCK_CELLS = 2**16  # which stay in the cache
 _LOWEST_EXPONENT = -60  # underflow would slow all later arithmetic
 _MOST_FOR_MEDIAN = 1000
+_PIVOT_BATCH, _LEAST_NEW = 40, 0.1  # the share of a pivot's variance that its batch must leave
 _NORMAL_RANGE = 3.29  # standard deviations between the quantiles 0.05 and 0.95
 _FARTHEST = 1e100  # whose square does not overflow
 
@@ -84,18 +88,23 @@ def _log_mean_kernel(squared: Floats, dim: int, df: float | None) -> Floats:
 
 
 def pivoted_cholesky(
-    diagonal: Floats, column: Callable[[int], Floats], most: int, tolerance: float, rng: np.random.Generator
-) -> tuple[Floats, NDArray[np.intp]]:
+    diagonal: Floats, rows: Callable[[Places], Floats], most: int, tolerance: float, rng: np.random.Generator
+) -> tuple[Floats, Places]:
     """A factor `F` of at most `most` columns with `F @ F.T` close to a Gram matrix, and the rows that it pivots on.
 
     It stops once the trace that is left is `tolerance` times the whole. `F[pivots]` is lower triangular. Pivots are
-    drawn in proportion to what is left of the diagonal: taking the largest would spend them all on outliers.
+    drawn in proportion to what is left of the diagonal: taking the largest would spend them all on outliers. They come
+    in batches, less those that the rest of their batch explains.
     """
-    left, factor, pivots = diagonal.astype(float), np.empty((min(most, len(diagonal)), len(diagonal))), list[int]()
-    for step in range(len(factor)):
-        if (totals := left.cumsum())[-1] <= tolerance * diagonal.sum():
-            break
-        pivots.append(pivot := int(totals.searchsorted(rng.uniform(0, totals[-1]))))
-        factor[step] = (column(pivot) - factor[:step, pivot] @ factor[:step]) / np.sqrt(left[pivot])
-        left = np.maximum(left - factor[step] ** 2, 0)
-    return factor[: len(pivots)].T, np.array(pivots, np.intp)
+    left, factor = diagonal.astype(float), np.empty((min(most, len(diagonal)), len(diagonal)))
+    pivots = np.empty(0, np.intp)
+    while (done := len(pivots)) < len(factor) and (totals := left.cumsum())[-1] > tolerance * diagonal.sum():
+        drawn = np.unique(totals.searchsorted(rng.uniform(0, totals[-1], min(_PIVOT_BATCH, len(factor) - done))))
+        rest = rows(drawn) - factor[:done, drawn].T @ factor[:done]
+        sd = np.sqrt(left[drawn])
+        root, order, count, _ = lapack.dpstrf(rest[:, drawn] / np.outer(sd, sd), _LEAST_NEW, lower=True)
+        kept = order[:count] - 1
+        new = np.linalg.inv(np.tril(root[:count, :count]) * sd[kept, None]) @ rest[kept]
+        factor[done : done + count], pivots = new, np.append(pivots, drawn[kept])
+        left = np.maximum(left - np.einsum("ij,ij->j", new, new), 0)
+    return factor[: len(pivots)].T, pivots
