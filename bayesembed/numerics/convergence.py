@@ -3,16 +3,21 @@
 The definitions are ArviZ's, from "Rank-normalization, folding, and localization" (arXiv:1903.08008).
 """
 
-from concurrent.futures import ThreadPoolExecutor
+import math
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import fft, special
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
-from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.arrays import Floats, blocks
+from bayesembed.numerics.compiling import borrowing, kernel, subroutine, uncounted
+from bayesembed.numerics.scalars import dot, total
+from bayesembed.numerics.threads import in_threads
+
+Ints = NDArray[np.int64]
 
 MIN_DRAWS = 4
-_BLOCK_CELLS = 2**15  # Small enough that a block's temporaries stay in the cache.
+_BLOCK_CELLS = 2**16  # Small enough that a block's temporaries stay in the cache.
 _ROUNDING_VARIANCE = 1e-24  # What rounding can leave of the variance of equal normal scores.
 
 
@@ -34,91 +39,139 @@ def rhat_and_ess(draws: ArrayLike, threads: int = 1) -> tuple[Floats, Floats]:
     size = 2 * n_chains * half
     # Tied draws share a mean rank, so the table goes in half steps.
     quantiles = special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
-    step = max(1, _BLOCK_CELLS // size)
+    parts = list(blocks(n_quantities, max(1, _BLOCK_CELLS // size)))
 
-    def measure(start: int) -> None:
-        block = slice(start, start + step)
+    def measure(block: slice) -> None:
         chains = np.moveaxis(draws[:, :, block], -1, 0)
         halves = np.empty((len(chains), 2 * n_chains, half))
         halves[:, :n_chains], halves[:, n_chains:] = chains[..., :half], chains[..., -half:]
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            rhat[block], ess[block] = _diagnose(halves, quantiles, n_chains * n_draws)
+        pooled = halves.reshape(len(halves), size)
+        order, ordered = _sorted(pooled)
+        _diagnose(order, ordered, quantiles, *np.empty((2, 2 * n_chains, half)), rhat[block], ess[block])
+        constant, undefined = ordered[:, 0] == ordered[:, -1], np.isnan(pooled).any(axis=1)
+        rhat[block][constant], ess[block][constant] = 1, n_chains * n_draws
+        rhat[block][undefined] = ess[block][undefined] = np.nan
 
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(measure, range(0, n_quantities, step)))
+    list(in_threads(measure, parts, min(threads, len(parts)) or 1))
     return rhat, ess
 
 
-def _diagnose(halves: Floats, quantiles: Floats, total_draws: int) -> tuple[Floats, Floats]:
-    """Diagnose split chains of shape (quantity, chain, draw)."""
-    pooled = halves.reshape(len(halves), -1)
-    bulk, ordered = _normal_scores(pooled, quantiles)
-    middle = pooled.shape[1] // 2
-    median = (ordered[:, middle - 1] + ordered[:, middle]) / 2
-    folded, _ = _normal_scores(np.abs(pooled - median[:, None]), quantiles)
-    bulk, folded = bulk.reshape(halves.shape), folded.reshape(halves.shape)
+def _sorted(values: Floats) -> tuple[Ints, Floats]:
+    """The order of each row, and its sorted values.
 
-    # Folding can turn a two-valued quantity into a constant, whose NaN fmax passes over.
-    rhat, ess = np.fmax(_rhat(bulk), _rhat(folded)), _ess(bulk)
-    constant, undefined = ordered[:, 0] == ordered[:, -1], np.isnan(ordered[:, -1])
-    rhat[constant], ess[constant] = 1, total_draws
-    rhat[undefined] = ess[undefined] = np.nan
-    return rhat, ess
-
-
-def _normal_scores(values: Floats, quantiles: Floats) -> tuple[Floats, Floats]:
-    """Replace each value by the normal quantile of its rank in its row. Also return the sorted rows."""
-    n_rows, size = values.shape
-    order = np.argsort(values, axis=1) + size * np.arange(n_rows)[:, None]
-    ordered = values.ravel()[order]
-    scores = np.empty(values.size)
-    scores[order] = quantiles[::2]
-
-    # Ties are usually few, so they are patched afterwards, run by run.
-    equals_next = np.zeros(values.size + 1, dtype=bool)
-    equals_next[1:].reshape(values.shape)[:, :-1] = ordered[:, :-1] == ordered[:, 1:]
-    first, last = np.flatnonzero(equals_next[1:] != equals_next[:-1]).reshape(-1, 2).T
-    tied = order.ravel()[equals_next[1:] | equals_next[:-1]]
-    scores[tied] = np.repeat(quantiles[first % size + last % size], last - first + 1)
-    return scores.reshape(values.shape), ordered
+    NumPy sorts several times as fast as it finds an order, so each value carries its place in its last bits. A row
+    in which those bits mattered is ordered in the usual way.
+    """
+    mask = (1 << (values.shape[1] - 1).bit_length()) - 1
+    bits = values.view(np.int64)
+    order = bits ^ (bits >> 63 & 2**63 - 1)  # whole numbers in the order of the values
+    order &= ~mask
+    order |= np.arange(values.shape[1])
+    order.sort()
+    order &= mask
+    ordered = np.empty_like(values)
+    for row in np.flatnonzero(_take_unsorted(values, order, ordered)):
+        order[row] = values[row].argsort()
+        ordered[row] = values[row, order[row]]
+    return order, ordered
 
 
-def _rhat(chains: Floats) -> Floats:
-    n_draws = chains.shape[-1]
-    means = chains.mean(axis=-1)
-    centred = chains - means[..., None]
-    within = np.vecdot(centred, centred).mean(axis=-1) / (n_draws - 1)
-    within[within < _ROUNDING_VARIANCE] = 0
-    return np.sqrt(means.var(axis=-1, ddof=1) / within + (n_draws - 1) / n_draws)
+@kernel
+def _take_unsorted(values: Floats, order: Ints, ordered: Floats) -> Ints:
+    """Fill in `ordered`, and count in each row the values that are out of place."""
+    faults = np.zeros(len(values), np.int64)
+    for row in range(len(values)):
+        previous = -math.inf
+        for at in range(values.shape[1]):
+            ordered[row, at] = value = values[row, order[row, at]]
+            faults[row] += value < previous
+            previous = value
+    return faults
 
 
-def _ess(chains: Floats) -> Floats:
-    """Sum the autocorrelations by Geyer's initial monotone sequence."""
-    n_quantities, n_chains, n_draws = chains.shape
-    correlation = _autocorrelation(chains)
-    n_pairs = max(1, (n_draws - 1) // 2)
-    even = correlation[:, : 2 * n_pairs : 2]
-    pairs = even + correlation[:, 1 : 2 * n_pairs : 2]
-    summed = np.logical_and.accumulate(pairs > 0, axis=1)
-    summed[:, -1] = False
-    time = 2 * np.sum(np.minimum.accumulate(pairs, axis=1), axis=1, where=summed) - 1
+@kernel
+def _diagnose(
+    order: Ints, ordered: Floats, quantiles: Floats, bulk: Floats, folded: Floats, rhat: Floats, ess: Floats
+) -> None:
+    """`bulk` and `folded` are room for one quantity's split chains."""
+    size = order.shape[1]
+    by_gap, gaps = np.empty(size, np.int64), np.empty(size)
+    for quantity in range(len(order)):
+        _fold(order[quantity], ordered[quantity], by_gap, gaps)
+        _normal_scores(order[quantity], ordered[quantity], quantiles, bulk.reshape(size))
+        _normal_scores(by_gap, gaps, quantiles, folded.reshape(size))
+        (within, between), (tail_within, tail_between) = _centre(bulk), _centre(folded)
+        of_bulk, of_tails = _rhat(within, between, bulk.shape[1]), _rhat(tail_within, tail_between, bulk.shape[1])
+        # Folding can turn a two-valued quantity into a constant, whose NaN is passed over.
+        rhat[quantity] = of_tails if of_tails > of_bulk else of_bulk
+        ess[quantity] = size / max(_correlation_time(bulk, within, between), 1 / math.log10(size))
 
-    # Half of the first pair left out is kept, which steadies the estimate for antithetic chains.
-    cut = np.arange(n_quantities), summed.sum(axis=1)
-    time += np.where((even[cut] > 0) | (pairs[cut] >= 0), even[cut], 0)
-    size = n_chains * n_draws
-    return size / np.maximum(time, 1 / np.log10(size))
+
+@uncounted
+def _fold(order: Ints, ordered: Floats, by_gap: Ints, gaps: Floats) -> None:
+    """Sort by the distance from the median, in a merge of the two sides from their far ends."""
+    low, high = 0, len(order) - 1
+    median = (ordered[high // 2] + ordered[high // 2 + 1]) / 2
+    for at in range(high, -1, -1):
+        below, above = abs(ordered[low] - median), abs(ordered[high] - median)
+        is_low = below > above
+        by_gap[at], gaps[at] = order[low if is_low else high], below if is_low else above
+        low, high = low + is_low, high + is_low - 1
 
 
-def _autocorrelation(chains: Floats) -> Floats:
-    """Return (quantity, lag) autocorrelations, in which disagreement between chains counts as correlation."""
-    n_draws = chains.shape[-1]
-    means = chains.mean(axis=-1, keepdims=True)
-    length = fft.next_fast_len(2 * n_draws, real=True)
-    spectrum = fft.rfft(chains - means, length)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
-    covariance = fft.irfft(power, length)[:, :n_draws] / n_draws
-    variance = covariance[:, :1]
-    correlation = 1 - (variance * n_draws / (n_draws - 1) - covariance) / (variance + means.var(axis=1, ddof=1))
-    correlation[:, 0] = 1
-    return correlation
+@uncounted
+def _normal_scores(order: Ints, ordered: Floats, quantiles: Floats, scores: Floats) -> None:
+    """Give each place the normal quantile of its rank."""
+    first = 0
+    for last in range(len(order)):
+        if last + 1 == len(order) or ordered[last + 1] != ordered[last]:
+            for at in range(first, last):
+                scores[order[at]] = quantiles[first + last]
+            scores[order[last]], first = quantiles[first + last], last + 1
+
+
+@subroutine
+def _centre(chains: Floats) -> tuple[float, float]:
+    """Take each chain's mean from it. Gives the variance within the chains, and that of their means."""
+    (n_chains, n_draws), within = chains.shape, 0.0
+    means = np.empty(n_chains)
+    for chain in range(n_chains):
+        own = chains[chain]
+        means[chain] = mean = total(own) / n_draws
+        for draw in range(n_draws):
+            own[draw] -= mean
+        within += dot(own, own) / (n_draws - 1) / n_chains
+    middle = total(means) / n_chains
+    for chain in range(n_chains):
+        means[chain] -= middle
+    return within * (within >= _ROUNDING_VARIANCE), dot(means, means) / (n_chains - 1)
+
+
+@borrowing
+def _rhat(within: float, between: float, n_draws: int) -> float:
+    return math.sqrt(between / within + (n_draws - 1) / n_draws)
+
+
+@subroutine
+def _correlation_time(centred: Floats, within: float, between: float) -> float:
+    """Sum the autocorrelations by Geyer's initial monotone sequence. It seldom needs enough lags to repay an FFT."""
+    n_pairs = max(1, (centred.shape[1] - 1) // 2)
+    time, least = -1.0, math.inf
+    for number in range(n_pairs):
+        even = _autocorrelation(centred, 2 * number, within, between) if number else 1.0
+        pair = even + _autocorrelation(centred, 2 * number + 1, within, between)
+        if not pair > 0 or number == n_pairs - 1:
+            # Half of the first pair left out is kept, which steadies the estimate for antithetic chains.
+            return time + (even if even > 0 or pair >= 0 else 0.0)
+        least = min(least, pair)
+        time += 2 * least
+    return time
+
+
+@subroutine
+def _autocorrelation(centred: Floats, lag: int, within: float, between: float) -> float:
+    """Disagreement between chains counts as correlation."""
+    (n_chains, n_draws), covariance = centred.shape, 0.0
+    for chain in range(n_chains):
+        covariance += dot(centred[chain, : n_draws - lag], centred[chain, lag:]) / centred.size
+    return 1 - (within - covariance) / (within * (n_draws - 1) / n_draws + between)

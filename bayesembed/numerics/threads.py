@@ -1,13 +1,15 @@
 """A map over threads, for work that releases the interpreter's lock, and a limit on BLAS's own threads."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,6 +29,12 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item], thread
         yield from (future.result() for future in started)
 
 
+@lru_cache(1)
+def _libraries(n_modules: int) -> ThreadpoolController:
+    """The search for them is slow, and only an import can bring new ones."""
+    return ThreadpoolController()
+
+
 class _OneBlasThread:
     """Chains are the parallel work, and BLAS's threads would only fight them for the cores.
 
@@ -40,7 +48,7 @@ class _OneBlasThread:
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._holders:
-                self._limit.enter_context(threadpool_limits(1, "blas"))
+                self._limit.enter_context(_libraries(len(sys.modules)).limit(limits=1, user_api="blas"))
             self._holders += 1
         try:
             yield
