@@ -17,7 +17,7 @@ from bayesembed.posterior import importance
 from bayesembed.posterior.diagnostics import ConvergenceWarning
 from bayesembed.posterior.problem import flatten
 from bayesembed.posterior.ranking import blocks
-from bayesembed.posterior.refits import Refit, deal_folds
+from bayesembed.posterior.refits import Refit, deal_folds, folds_needed
 from bayesembed.posterior.units import Ints, Units
 
 if TYPE_CHECKING:
@@ -177,6 +177,8 @@ def _folds_of(units: Units, rows: Ints, folds: int, seed: int) -> list[Ints]:
         return []
     if units.weights is not None and len(rows) == len(units):
         folds = math.ceil(folds / units.weights.min())  # a sample's folds hide so much less of the data
+    elif units.owners is not None:
+        folds = min(folds, folds_needed(units, rows))
     return [rows[part] for part in deal_folds(units.take(rows), folds, seed)]
 
 

@@ -1,7 +1,8 @@
 """Fits of a problem without some of its units, which then score those units."""
 
+import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +17,20 @@ from bayesembed.posterior.ranking import blocks
 from bayesembed.posterior.units import Ints, Units
 
 _FEWEST_DRAWS, _EFFORT = 250, 1 / 4  # for each chain: a mean needs fewer draws than an interval does
+_UNNOTICED = 0.02  # a share of the units that are not zeros, whose loss barely changes the fit
 _HIGHEST_RHAT = 1.1  # for such short chains
+
+
+def folds_needed(units: Units, rows: Ints) -> int:
+    """So many that leaving out these rows a fold at a time is much like leaving them out one by one."""
+    assert units.owners is not None
+    telling = units.total(~_is_zero(units))
+    most_of_an_owner = np.unique_counts(units.owners[rows]).counts.max()
+    return max(int(most_of_an_owner), math.ceil(len(rows) / max(_UNNOTICED * telling, 1)))
+
+
+def _is_zero(units: Units) -> Any:
+    return ~(np.abs(units.outcomes.reshape(len(units), -1)) > 0).any(axis=1)
 
 
 def deal_folds(units: Units, folds: int, seed: int) -> list[Ints]:
@@ -30,8 +44,7 @@ def deal_folds(units: Units, folds: int, seed: int) -> list[Ints]:
         fold_of[order] = np.arange(len(units)) % folds
     else:
         # Zeros say little, so the other units are spread first.
-        is_zero = ~(np.abs(units.outcomes.reshape(len(units), -1)) > 0).any(axis=1)
-        order = order[is_zero[order].argsort(kind="stable")]
+        order = order[_is_zero(units)[order].argsort(kind="stable")]
         fold_of[order] = _spread(units.owners.reshape(len(units), -1)[order], folds)
     return [np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of)]
 

@@ -21,7 +21,7 @@ from bayesembed.inference.engine import Target
 from bayesembed.models.base import Model
 from bayesembed.posterior import importance
 from bayesembed.posterior.problem import Problem
-from bayesembed.posterior.refits import deal_folds
+from bayesembed.posterior.refits import deal_folds, folds_needed
 from bayesembed.posterior.units import Units
 
 QUIET = {"progress": False}
@@ -169,6 +169,15 @@ def test_folds_part_the_units_and_spread_each_node_in_any_order(seed, folds):
     assert all((np.bincount(pairs[part].ravel(), minlength=40) <= fair + 2).all() for part in parts)
     shuffled = units.take(rng.permutation(len(units)))
     assert [set(shuffled.labels[x]) for x in deal_folds(shuffled, folds, seed)] == [set(units.labels[x]) for x in parts]
+
+
+def test_scattered_failures_need_few_folds():
+    ring = np.array(nx.cycle_graph(500).edges)
+    pairs = np.vstack([ring, [[0, 100], [0, 200], [0, 300]]])
+    units = Units("pair", pd.RangeIndex(503), np.r_[np.ones(500), 0, 0, 0], pairs, "probability", pairs)
+    assert folds_needed(units, np.arange(10, 110, 10)) == 1
+    assert folds_needed(units, np.arange(10, 410, 10)) == 4  # 2% of the ties in each
+    assert folds_needed(units, np.arange(500, 503)) == 3  # all of one node
 
 
 def test_a_sample_states_its_own_error():
