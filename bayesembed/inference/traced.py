@@ -15,7 +15,6 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from jax.experimental import checkify
 from numpyro import handlers
 from numpyro.distributions import MaskedDistribution, biject_to, constraints
 from numpyro.infer import init_to_feasible
@@ -24,9 +23,10 @@ from numpyro.ops.provenance import eval_provenance
 
 from bayesembed.data.errors import DataError
 from bayesembed.inference.engine import Arrays, Generator, Target, Vector
+from bayesembed.inference.executables import executable, index_fault
 
 _START_TRIES = 100
-_MOST_VERSIONS = 12  # of one function that stay compiled
+_MOST_VERSIONS = 12  # of one function that stay traced
 TRACING = threading.RLock()
 _versions: dict[Any, list[Any]] = {}
 
@@ -91,17 +91,23 @@ def precompile(function: Any, *examples: Any, **static: Any) -> Callable[..., An
     """A jitted function, compiled for arguments like these, that any thread can call and that returns NumPy arrays."""
     with TRACING, jax.enable_x64(True):
         _make_room(function, examples, static)
-        compiled = function.lower(*examples, **static).compile()
+        compiled = executable(function, examples, static)
 
     def call(*arguments: Any) -> Any:
         with jax.enable_x64(True):
-            return jax.tree.map(np.array, compiled(*arguments))
+            return compiled(*arguments)
 
     return call
 
 
+def as_one_step(function: Any, *arguments: Any) -> Any:
+    """Call a jitted part of a program. Outside a trace, that is much quicker than to compile its steps one by one."""
+    is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments))
+    return (function if is_traced else precompile(function, *arguments))(*arguments)
+
+
 def _make_room(function: Any, examples: Any, static: dict[str, Any]) -> None:
-    """JAX keeps thousands of compiled versions, and some dozens of NUTS use up the memory maps that Linux allows."""
+    """JAX keeps thousands of traced versions, and with them any data that their programs close over."""
     leaves, tree = jax.tree.flatten(examples)
     versions, version = _versions.setdefault(function, []), (tree, list(map(np.shape, leaves)), static)
     if version not in versions:
@@ -125,10 +131,8 @@ def _drawn_discrete(call: Call, position: Any, seed: Any) -> dict[str, Any]:
 
 
 @jax.jit
-def _index_faults(call: Call, position: Any) -> Any:
-    """NumPyro's transforms of matrices index out of range on purpose, so they stay outside the check."""
-    latent = call.continuous(position)
-    return checkify.checkify(lambda: log_density(call.model(), (), {}, latent)[0], errors=checkify.index_checks)()
+def _log_joint(call: Call, latent: dict[str, Any]) -> Any:
+    return log_density(call.model(), (), {}, latent)[0]
 
 
 class Traced(NamedTuple):
@@ -150,8 +154,10 @@ def trace_program(target: Target) -> Traced:
         lowest, highest = _discrete_ranges(call, trace)
         call, origin = replace(call, discrete=highest), np.zeros(call.size)
         call = replace(call, fingerprint=fingerprint(_outputs, call, origin))
-        _make_room(_index_faults, (call, origin), {})
-        if fault := _index_faults(call, origin)[0].get():  # JAX would quietly use the last entry
+        # NumPyro's transforms of matrices index out of range on purpose, so the check starts from constrained values.
+        example = call, {name: trace[name]["value"] for name, _ in call.shapes}
+        _make_room(_log_joint, example, {})
+        if fault := index_fault(_log_joint, *example):  # JAX would quietly use the last entry
             raise DataError(f"The program uses an index past the end of an array; indices count from 0. {fault}")
     return Traced(call, list(trace), bool(_subsampled_plates(trace)), lowest)
 

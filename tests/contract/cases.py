@@ -70,11 +70,15 @@ def _transitions(rng):
     return be.Transitions(before, actions, after, low=-1, high=1)
 
 
-def _cases():
-    rng = np.random.default_rng(0)
+def cases(variant=0):
+    """Each variant has new models, and other data of the same shapes."""
+    rng = np.random.default_rng(variant)
     network = nx.relabel_nodes(nx.barbell_graph(5, 0), {1: ODD})
+    if variant:
+        nx.double_edge_swap(network, seed=variant)
     pairs = {"rows": pd.DataFrame({"source": [0, 0, ODD], "target": [2, 9, 8]}), "query": {"source": 0}}
     texts = 5 * ["rain wind storm rain", "goal match team goal", "storm wind flood", "team coach match"]
+    texts = np.roll(texts, variant).tolist()
     mail = pd.DataFrame({"sender": 10 * ["ann", "bob"], "recipients": 10 * [ODD, "ann"], "text": texts})
     counts = pd.MultiIndex.from_product([["ann", "bob", ODD], ["rain", "goal", "wind"], range(2020, 2024)])
     counts = counts.to_frame(index=False, name=["entity", "feature", "time"]).assign(count=rng.poisson(6, 36))
@@ -84,7 +88,7 @@ def _cases():
     animals = {"fox": "Fuchs", "owl": "Eule", "dog": "Hund", "cat": "Katze", "hen": "Henne"}
     phrases = [(f"{c} {a}", f"{animals[a]} {colours[c]}") for c in colours for a in animals]
     phrases += [("grey fox", "Hund braun"), ("red hen", "Katze blau"), ("blue owl", "Fuchs weiß")]  # mistakes
-    phrases = pd.DataFrame(phrases, columns=["source", "target"])
+    phrases = pd.DataFrame(np.roll(phrases, variant, axis=0), columns=["source", "target"])
     level = be.StateSpace(
         initial_mean=0, initial_cov=10, transition=1, transition_cov=1, observation=1, observation_cov=2
     )
@@ -123,7 +127,7 @@ def _cases():
         Case(be.CrossDomain(), phrases, "nuts", phrases[:3], {"source": "red fox"}),
         Case(
             be.Program(schools),
-            {"spread": np.array([3.0, 2, 4, 3]), "effect": np.array([6.0, 1, -2, 3])},
+            {"spread": np.array([3.0, 2, 4, 3]), "effect": np.array([6.0, 1, -2, 3]) + variant},
             "nuts",
             query={"site": "true"},
             lacks=("predict",),
@@ -132,7 +136,7 @@ def _cases():
     ]
 
 
-CASES = {type(case.model).__name__: case for case in _cases()}
+CASES = {type(case.model).__name__: case for case in cases()}
 
 if __name__ == "__main__":  # save a fit of each model that has none in the present format
     from bayesembed.posterior.storage import FORMAT_VERSION

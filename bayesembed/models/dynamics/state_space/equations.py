@@ -235,10 +235,15 @@ class Equations:
 _compiled_stacks = _compiled(Equations._stacks)
 
 
+@partial(jax.jit, static_argnums=0, inline=True)  # or else each plain run of the program would compile its loop anew
+def _log_likelihood(equations: Equations, values: Values, observed: Any, inputs: Values) -> Any:
+    return equations.filter(values, observed, inputs).log_densities.sum()
+
+
 def program(equations: Equations, observed: Any, inputs: Values) -> None:
     """The parameters' posterior, with the states integrated out."""
     values = {site: numpyro.sample(site, prior) for site, prior in equations.priors.items()}
-    log_likelihood = equations.filter(values, observed, inputs).log_densities.sum()
+    log_likelihood = _log_likelihood(equations, values, observed, inputs)
     for name, part in equations.parts.items():
         if name.endswith("_cov") and not part.varies and (isinstance(part, Function) or part.fixed.ndim == 2):
             # Priors on single entries allow matrices that are no covariances, which the filter may not notice.

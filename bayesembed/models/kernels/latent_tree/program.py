@@ -31,9 +31,11 @@ class TreeProgram:
         self.later, self.earlier = np.nonzero(np.tril(same_node, -1))
         blocks = precision[self.nodes[:, None], self.places[:, None], self.places] * same_node
         self.spread = np.linalg.cholesky(np.linalg.inv(blocks))
-        self._follow = jax.jit(partial(TreeProgram._follow_from, self))  # as one step, which compiles much faster
+        self._follow = jax.jit(partial(TreeProgram._follow_from, self), inline=True)
 
     def __call__(self) -> None:
+        from bayesembed.inference.traced import as_one_step
+
         model, states, nodes = self.model, self.states, len(self.tree.parents)
         drawn = {"transition": self._log_chances("states", np.r_[0, np.arange(1, nodes).repeat(states)], states)}
         for node in np.flatnonzero(self.tree.levels):
@@ -48,7 +50,7 @@ class TreeProgram:
                 scale = (2 * drawn["precision"][:, self.later] * width[self.earlier] ** 2) ** -0.5
                 drawn["slope"] = numpyro.sample("slope", dist.Normal(0.0, scale))
         with numpyro.plate("rows", len(self.codes), self.batch) as rows:
-            parameters, log_density = self._follow(drawn, rows if self.batch else None)
+            parameters, log_density = as_one_step(self._follow, drawn, rows if self.batch else None)
             numpyro.factor("cells", log_density)
         for site, value in parameters.items():
             numpyro.deterministic(site, value)
