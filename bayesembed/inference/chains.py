@@ -1,15 +1,18 @@
 """Chains between two rounds of a run: all that must be sent to a worker or written to a checkpoint."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
 from bayesembed.inference.engine import Arrays, Batch, Generator, Sampler
-from bayesembed.numerics.arrays import concatenate_padded
+from bayesembed.numerics.arrays import concatenate_padded, fill_padded
+from bayesembed.numerics.threads import in_threads
 
 Stream = dict[str, Any]  # the state of a random generator
+
+_THREADS_FROM = 2**22  # bytes to copy
 
 
 @dataclass
@@ -38,7 +41,7 @@ class Chain:
         self.steps = goal
 
     def gather(self) -> Batch:
-        self.batches = [join(self.batches, concatenate_padded)]
+        self.batches = [join(self.batches)]
         return self.batches[0]
 
 
@@ -51,11 +54,36 @@ class Plan:
     goal: int = 0  # the number of draws at which convergence is next judged
 
 
+def gather(chains: Sequence[Chain], threads: int) -> Batch:
+    """All draws, by chain and draw. Each is copied once, and the chains then hold views of the result."""
+
+    def room(part: int, name: str) -> Any:
+        arrays = [batch[part][name] for chain in chains for batch in chain.batches]
+        widest = map(max, zip(*(x.shape[1:] for x in arrays), strict=True))
+        shape = len(chains), sum(map(len, arrays)) // len(chains), *widest
+        return np.zeros(shape, np.result_type(*{x.dtype for x in arrays}))
+
+    def move(number: int) -> None:
+        own = Batch(*({name: x[number] for name, x in part.items()} for part in whole))
+        for part, pieces in zip(own, zip(*chains[number].batches, strict=True), strict=True):
+            for name, x in part.items():
+                fill_padded(x, [piece[name] for piece in pieces])
+        chains[number].batches = [own]
+
+    whole = Batch(*({name: room(at, name) for name in part} for at, part in enumerate(chains[0].batches[0])))
+    is_large = sum(x.nbytes for x in whole.sites.values()) >= _THREADS_FROM
+    list(in_threads(move, range(len(chains)), threads if is_large else 1))
+    return whole
+
+
 def select(batch: Batch, index: Any) -> Batch:
     return Batch(*({name: values[index].copy() for name, values in part.items()} for part in batch))
 
 
-def join(batches: Iterable[Batch], how: Callable[..., Any]) -> Batch:
+def join(batches: Iterable[Batch]) -> Batch:
     return Batch(
-        *({name: how([each[name] for each in part]) for name in part[0]} for part in zip(*batches, strict=True))
+        *(
+            {name: concatenate_padded([each[name] for each in part]) for name in part[0]}
+            for part in zip(*batches, strict=True)
+        )
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -57,9 +58,17 @@ class _Threads:
 
     def __init__(self, sampler: Sampler, pool: Executor) -> None:
         self.sampler, self.pool = sampler, pool
+        self._seconds: dict[int, float] = {}  # of each chain's last round
 
     def advance(self, chains: Sequence[Chain], goal: int, stride: int) -> None:
-        executors.results([self.pool.submit(chain.advance, self.sampler, goal, stride) for chain in chains])
+        def timed(number: int) -> None:
+            began = time.perf_counter()
+            chains[number].advance(self.sampler, goal, stride)
+            self._seconds[number] = time.perf_counter() - began
+
+        # The slowest go first, so that the threads end the round together.
+        order = sorted(range(len(chains)), key=lambda number: -self._seconds.get(number, 0))
+        executors.results([self.pool.submit(timed, number) for number in order])
 
 
 class _Workers:

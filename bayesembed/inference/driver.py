@@ -17,12 +17,11 @@ from tqdm import auto, tqdm  # noqa: F401 (NumPyro may import `auto` later, when
 
 from bayesembed.data.errors import require_count
 from bayesembed.inference import crews
-from bayesembed.inference.chains import Chain, Plan, Stream, join, select
+from bayesembed.inference.chains import Chain, Plan, Stream, gather, select
 from bayesembed.inference.checkpoints import Checkpoint, Stage
 from bayesembed.inference.engine import Arrays, Batch, Engine, Sampler, Target
 from bayesembed.inference.executors import as_executor
 from bayesembed.inference.interrupts import interrupt_deferred
-from bayesembed.numerics.arrays import stack_padded
 
 MOST_KEPT = 2000  # draws per chain, when the caller names no number of them
 FEWEST_KEPT = 4
@@ -253,8 +252,7 @@ class _Team:
         """The draws so far. They stay the same object until they change, so that what was measured on them holds."""
         if self._gathered is None or self._gathered[0] != (self.steps, self.plan.stride):
             self._gathered = None
-            batch = join((chain.gather() for chain in self.chains), stack_padded)
-            self._gathered = (self.steps, self.plan.stride), batch
+            self._gathered = (self.steps, self.plan.stride), gather(self.chains, self.controls.workers)
         return self._gathered[1]
 
     def _announce(self, phase: str, goal: int) -> None:

@@ -1,6 +1,7 @@
 """The types of arrays that annotations name most, and ways to cut and join their rows."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,12 @@ def stack_padded(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
 def concatenate_padded(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     if len(shapes := {array.shape[1:] for array in arrays}) == 1:
         return np.concatenate(arrays)
-    ends = np.cumsum([len(array) for array in arrays])
-    joined = np.zeros((ends[-1], *np.max(list(shapes), axis=0)), np.result_type(*{array.dtype for array in arrays}))
-    for end, array in zip(ends, arrays, strict=True):
-        joined[end - len(array) : end, *map(slice, array.shape[1:])] = array
-    return joined
+    shape = sum(map(len, arrays)), *np.max(list(shapes), axis=0)
+    return fill_padded(np.zeros(shape, np.result_type(*{array.dtype for array in arrays})), arrays)
+
+
+def fill_padded(zeros: NDArray[Any], arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Write the arrays into `zeros`, one after another along the first axis."""
+    for end, array in zip(accumulate(map(len, arrays)), arrays, strict=True):
+        zeros[end - len(array) : end, *map(slice, array.shape[1:])] = array
+    return zeros
