@@ -1,5 +1,7 @@
 """What the benchmarks share."""
 
+import importlib
+import sys
 import time
 
 import networkx as nx
@@ -28,9 +30,20 @@ def has_converged(rhat, ess):
     return bool(np.mean((rhat <= 1.01) & (ess >= 400)) >= 0.99 and rhat.max() <= 1.05)
 
 
+def protocols(data):
+    """The module protocols.py, which lies beside the data folder and defines the splits and the baselines."""
+    sys.path.append(str(data.parent))
+    return importlib.import_module("protocols")
+
+
+def warm_up(model, data, **options):
+    """Have everything compiled that a fit needs."""
+    model.fit(data, progress=False, max_time=0.1, **options).extend(4, progress=False)
+
+
 def timed_fit(model, network, **options):
     """A fit and its seconds, once everything is compiled."""
-    model.fit(network, progress=False, max_time=0.1, **options).extend(4, progress=False)
+    warm_up(model, network, **options)
     began = time.perf_counter()
     fit = model.fit(network, progress=False, **options)
     return fit, time.perf_counter() - began
