@@ -24,18 +24,12 @@ from bayesembed.inference.engine import (
     Target,
     Vector,
 )
+from bayesembed.inference.svi_steps import LEARNING_RATE, TIME_STEP, climb, langevin, perturb, track
 
 if TYPE_CHECKING:
     from jax.sharding import Mesh
 
 FIRST_SD = 0.1
-_LEARNING_RATE = 0.1
-_SMOOTHING = 0.1  # of the running mean of gradients
-
-_TIME_STEP = 0.25  # in standard deviations of a coordinate given the others
-_FRICTION = 0.15
-_THERMOSTAT_MASS = 300
-_HARDEST_KICK = 10
 _MOVES_PER_DRAW = 6
 
 
@@ -126,7 +120,7 @@ class Approximation:
             "elbo": np.zeros(self.steps),
             "position": mean,
             "momentum": np.zeros_like(mean),
-            "thermostat": np.full_like(mean, _TIME_STEP / 4),
+            "thermostat": np.full_like(mean, TIME_STEP / 4),
         }
 
     def warm(self, state: Arrays, steps: range, rng: Generator) -> None:
@@ -142,51 +136,29 @@ class Approximation:
             if self.correct:
                 log_densities[number] = np.mean([self._wander(state, rng) for _ in range(_MOVES_PER_DRAW)])
             else:
-                state["position"] = rng.normal(state["guide"][0], np.exp(state["guide"][1]))
+                state["position"] = perturb(state["guide"], rng)
                 log_densities[number] = self.density.estimate(state["position"], rng)[0]
             positions[number] = state["position"]
         return Batch(self.density.sites(positions), {"lp": log_densities})
 
     def _climb(self, state: Arrays, number: int, rng: Generator) -> None:
-        """A step of Adam up the evidence lower bound."""
-        mean, log_sd = state["guide"]
-        sd = np.exp(log_sd)
-        offset = sd * rng.standard_normal(len(mean))
-        value, slope = self.density.estimate(mean + offset, rng)
-        state["elbo"][number] = value + log_sd.sum()
+        guide = state["guide"]
+        position = perturb(guide, rng)
+        value, slope = self.density.estimate(position, rng)
+        state["elbo"][number] = value + guide[1].sum()
         if not np.isfinite(value + slope.sum()):
-            log_sd -= _LEARNING_RATE
+            guide[1] -= LEARNING_RATE
             return
-        state["position"] = mean + offset
-        gradient = np.stack([slope, slope * offset + 1])
-        state["gradient_mean"] += _SMOOTHING * (gradient - state["gradient_mean"])
-        done = number / self.steps
-        # A short memory at first, or the steep slopes around a distant start would damp the steps for long.
-        forgetting = max(_SMOOTHING * 0.2**done, 1 / (number + 1))
-        state["gradient_square"] += forgetting * (gradient**2 + 1e-30 - state["gradient_square"])
-        direction = state["gradient_mean"] / np.sqrt(state["gradient_square"])
-        # Steps begin in proportion to the mean, to travel far, and end in proportion to the sd, to settle finely.
-        mean += _LEARNING_RATE * np.maximum(np.abs(mean), 1) ** (1 - done) * (0.3 * sd) ** done * direction[0]
-        log_sd += _LEARNING_RATE * 0.1**done * direction[1]
+        state["position"] = position
+        climb(guide, (state["gradient_mean"], state["gradient_square"]), position, slope, number, self.steps)
 
     def _wander(self, state: Arrays, rng: Generator, tuning: float = 0.0) -> float:
-        """A Langevin step, scaled by the gradient's own spread: so curvature and noise are both at most 1."""
-        position, momentum, thermostat = state["position"], state["momentum"], state["thermostat"]
-        drift, variance = state["gradient_mean"][0], state["gradient_square"][0]
+        position, momentum, variance = state["position"], state["momentum"], state["gradient_square"][0]
         value, slope = self.density.estimate(position, rng)
         if not np.isfinite(value + slope.sum()):
             position[:], momentum[:] = state["guide"][0], rng.standard_normal(len(position))
             return math.nan
         if tuning:
-            drift += _SMOOTHING * (slope - drift)
-            variance += tuning * ((slope - drift) ** 2 + 1e-30 - variance)
-        reach = _TIME_STEP / np.sqrt(variance)
-        momentum += (reach * slope).clip(-_HARDEST_KICK, _HARDEST_KICK)
-        position += reach / 2 * momentum
-        momentum *= np.exp(-_TIME_STEP * (_FRICTION + thermostat))
-        momentum += math.sqrt(1 - math.exp(-2 * _TIME_STEP * _FRICTION)) * rng.standard_normal(len(position))
-        position += reach / 2 * momentum
-        thermostat += _TIME_STEP / _THERMOSTAT_MASS * (momentum**2 - 1)
-        # Noise alone never needs more, and more would hold back a coordinate that has far to go.
-        np.minimum(thermostat, _TIME_STEP, out=thermostat)
+            track(state["gradient_mean"][0], variance, slope, tuning)
+        langevin(position, momentum, state["thermostat"], slope, variance, rng)
         return value

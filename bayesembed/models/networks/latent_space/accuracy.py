@@ -23,7 +23,7 @@ from bayesembed.posterior.problem import flatten
 if TYPE_CHECKING:
     from bayesembed.models.networks.latent_space.problem import LatentSpaceProblem
 
-_MOST_BLOCKS = 3  # every pair costs about as many times a subsample as there are blocks
+_MOST_BLOCKS = 4  # every pair costs about as many times a subsample as there are blocks
 _DRAWS, _SWEEPS, _LANDMARKS = 32, 3, 500
 _STEPS_PER_TIE, _FEWEST_TIES, _MOST_TIES = 60, 8, 40  # a restart's steps that pay for moving the two ends of a tie
 

@@ -27,7 +27,7 @@ def default_engine(network: Network, structure: Structure) -> Engine:
     if network.bipartite:  # a one-mode network of this size has as many pairs
         size = max(math.isqrt(2 * network.n_sources * (size - network.n_sources)), size // 3)
     if size > NUTS_UP_TO:
-        is_huge = network.n_nodes > 50_000 or _listed(network, structure) > 500_000
+        is_huge = network.n_nodes * (structure.dim + 1) > 75_000 or _listed(network, structure) > 500_000
         return SVI(steps=600, max_draws=100) if is_huge else SVI()
     # A vanishing axis or a tight cluster makes a funnel, in which the usual steps diverge.
     accept = 0.95 if "axis_scale" in structure.sites else 0.9 if structure.clusters else NUTS.target_accept

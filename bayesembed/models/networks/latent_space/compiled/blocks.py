@@ -20,11 +20,10 @@ from bayesembed.numerics.lanes import WIDTH
 
 OUT, BACK, COUNTED, HIDDEN = range(4)
 
-BLOCK_NODES = 1024
-_PAIRS_AT_FULL_SIZE = 5_000_000  # beyond so many pairs in all, blocks shrink
+BLOCK_NODES = 1024  # in a larger network blocks shrink, so as to hold about as many pairs in all
 _PAIRS_PER_TIE = 10  # so many pairs in a block take about as long as one listed tie
-_FEWEST_BLOCK_NODES = 128
-_CACHED_NODES = 4096  # listed pairs keep their second ends among so many nodes at a time
+_FEWEST_BLOCK_NODES = 192
+_CACHED_NODES = 2048  # listed pairs keep their second ends among so many nodes at a time
 
 
 class Blocks(NamedTuple):
@@ -48,7 +47,7 @@ class Listed(NamedTuple):
 def count_blocks(network: Network) -> int:
     """For subsampling. Among many ties, blocks grow until they take as long as the ties do."""
     n = network.n_nodes
-    usual = min(BLOCK_NODES, max(2 * _PAIRS_AT_FULL_SIZE // n, _FEWEST_BLOCK_NODES))
+    usual = min(BLOCK_NODES, max(BLOCK_NODES**2 // n, _FEWEST_BLOCK_NODES))
     size = max(usual, 2 * _PAIRS_PER_TIE * network.n_ties // n)
     if network.bipartite:  # as many pairs in all as with one mode
         return -(-2 * network.n_sources * (n - network.n_sources) // (n * size))

@@ -60,14 +60,14 @@ def _dilation(layout: Layout, position: Floats) -> float:
 
 
 @borrowing
-def _add_multiple(vector: Floats, amount: float, other: Floats) -> None:
+def _add_multiple(vector: Floats | Singles, amount: float, other: Floats | Singles) -> None:
     for entry in range(len(vector)):
         vector[entry] += amount * other[entry]
 
 
 @kernel
 def unpack(layout: Layout, unseen: Unseen, position: Floats) -> Unknowns:
-    scalars, nodes = np.zeros(n_scalars_of(layout)), np.zeros((layout.n_nodes, dim_of(layout) + 2), np.float32)
+    scalars, columns = np.zeros(n_scalars_of(layout)), np.zeros((dim_of(layout) + 2, layout.n_nodes), np.float32)
     for entry in range(len(layout.slots)):
         _add_multiple(scalars, position[entry], layout.directions[entry])
     start = len(layout.slots)
@@ -75,16 +75,14 @@ def unpack(layout: Layout, unseen: Unseen, position: Floats) -> Unknowns:
         column, first, stop = layout.parts[part, COLUMN], layout.parts[part, FIRST], layout.parts[part, STOP]
         (unit, spread, _), free = units_of(layout, scalars, part), position[start : start + stop - first]
         spread *= math.exp(_dilation(layout, position) * (part < dim_of(layout)))
-        values = np.zeros(stop - first)
+        values = columns[column, first:stop]
         _add_multiple(values, spread, free)
         for change in range(unseen.offsets[part], unseen.offsets[part + 1]):
             amount = dot(unseen.basis[change, first:stop], free)
             _add_multiple(values, (unit - spread) * amount, unseen.basis[change, first:stop])
             _add_multiple(scalars, unit * amount, unseen.makeup[change])
-        for entry, value in enumerate(values):
-            nodes[first + entry, column] = value
         start += stop - first
-    return Unknowns(scalars, nodes)
+    return Unknowns(scalars, columns.T)
 
 
 def pack(layout: Layout, unseen: Unseen, at: Unknowns) -> Floats:
@@ -115,10 +113,10 @@ def _add_log_prior(layout: Layout, scalars: Singles, at: Unknowns, slopes: Unkno
                 squares += at.scalars[centre] ** 2
                 slopes.scalars[centre] -= precision * at.scalars[centre]
         else:
-            count = layout.parts[part, STOP] - layout.parts[part, FIRST]
-            for node in range(layout.parts[part, FIRST], layout.parts[part, STOP]):
-                squares += np.float64(at.nodes[node, column]) ** 2
-                slopes.nodes[node, column] -= precision * at.nodes[node, column]
+            first, stop = layout.parts[part, FIRST], layout.parts[part, STOP]
+            values = at.nodes.T[column, first:stop]
+            count, squares = len(values), dot(values, values)
+            _add_multiple(slopes.nodes.T[column, first:stop], -precision, values)
         value -= precision * squares / 2 + count * at.scalars[slot]
         slopes.scalars[slot] += precision * squares - count
     return value
@@ -135,8 +133,8 @@ def _pull_back(inputs: Inputs, position: Floats, scalars: Floats, slopes: Unknow
         free, pulls = position[start : start + stop - first], gradient[start : start + stop - first]
         unit, spread, shrinkage = units_of(layout, scalars, part)
         spread *= math.exp(dilation * (part < dim_of(layout)))
-        for entry in range(len(pulls)):
-            pulls[entry] = spread * slopes.nodes[first + entry, column]
+        for entry, slope in enumerate(slopes.nodes.T[column, first:stop]):
+            pulls[entry] = spread * slope
         n_unseen = unseen.offsets[part + 1] - unseen.offsets[part]
         by_spread, by_unit = dot(pulls, free) + len(free) - n_unseen, float(n_unseen)
         for change in range(unseen.offsets[part], unseen.offsets[part + 1]):
@@ -160,7 +158,7 @@ def _pull_back(inputs: Inputs, position: Floats, scalars: Floats, slopes: Unknow
 def log_density(position: Floats, gradient: Floats, inputs: Inputs) -> float:
     """Return the log posterior, up to a constant, and write its gradient."""
     layout, at = inputs.layout, unpack(inputs.layout, inputs.unseen, position)
-    slopes = Unknowns(np.zeros(len(at.scalars)), np.zeros(at.nodes.shape, np.float32))
+    slopes = Unknowns(np.zeros(len(at.scalars)), np.zeros(at.nodes.T.shape, np.float32).T)
     scalars = np.empty((len(at.scalars), WIDTH), np.float32)
     for slot, scalar in enumerate(at.scalars):
         store(scalars, (slot,), full(scalar))

@@ -18,6 +18,7 @@ from bayesembed.models.networks.latent_space.compiled.layout import (
     Unknowns,
     dim_of,
 )
+from bayesembed.models.networks.latent_space.compiled.rows import AXES, RECEIVING, SENDING, Rows, from_rows, in_rows
 from bayesembed.models.networks.latent_space.compiled.terms import (
     NodeTerms,
     PairTerms,
@@ -39,6 +40,7 @@ from bayesembed.numerics.lanes import (
     if_positive,
     load,
     log,
+    prefetch,
     softplus_and_sigmoid,
     store,
     total,
@@ -77,42 +79,40 @@ def _add_weights(
 
 
 @borrowing
-def _gather(layout: Layout, seen: Observations, start: int, nodes: Singles, room: Singles) -> None:
-    dim, receiver, pairs, seats = dim_of(layout), dim_of(layout) + layout.directed, seen.listed.pairs, seen.blocks.seats
+def _gather(layout: Layout, pairs: NDArray[np.int32], start: int, rows: Rows, room: Singles) -> None:
+    dim, nodes = np.uint64(dim_of(layout)), rows.values  # numba tests no unsigned index for wrapping round
+    receiver, block = dim + np.uint64(layout.directed), dim + np.uint64(2)
     clear(room)
     for k in range(min(_BATCH, len(pairs) - start)):
-        row, summed = np.uint64(start + k), np.float32(0)  # numba tests no unsigned index for wrapping round
+        row, summed = np.uint64(start + k), full(0)
         i, j = np.uint32(pairs[row, 0]), np.uint32(pairs[row, 1])
-        for axis in range(dim):
-            summed += nodes[i, axis] * nodes[j, axis] if layout.inner else (nodes[j, axis] - nodes[i, axis]) ** 2
-        room[_SUMMED, k], room[_SHARED, k] = summed, seats[i, 0] == seats[j, 0]
+        prefetch(rows.slopes, (i,))
+        prefetch(rows.slopes, (j,))
+        for column in range(0, dim_of(layout), WIDTH):
+            here, there = load(nodes, (i, column)), load(nodes, (j, column))
+            term = here * there if layout.inner else (there - here) * (there - here)
+            summed += load(rows.masks, (AXES, column)) * term
+        room[_SUMMED, k], room[_SHARED, k] = total(summed), nodes[i, block] == nodes[j, block]
         room[_EFFECTS + OUT, k] = nodes[i, dim] + nodes[j, receiver]
         if layout.directed:
             room[_EFFECTS + BACK, k] = nodes[j, dim] + nodes[i, receiver]
 
 
 @borrowing
-def _scatter(
-    layout: Layout, pairs: NDArray[np.int32], start: int, nodes: Singles, room: Singles, slopes: Singles
-) -> None:
-    dim, receiver, own_share = dim_of(layout), dim_of(layout) + layout.directed, np.float32(not layout.inner)
-    for k in range(min(_BATCH, len(pairs) - start)):
-        row, tension, out, back = (
-            np.uint64(start + k),
-            room[_SUMMED, k],
-            room[_EFFECTS + OUT, k],
-            room[_EFFECTS + BACK, k],
-        )
-        i, j = np.uint32(pairs[row, 0]), np.uint32(pairs[row, 1])
-        slopes[i, dim] += out
-        slopes[j, receiver] += out
-        if layout.directed:
-            slopes[j, dim] += back
-            slopes[i, receiver] += back
-        for axis in range(dim):
-            here, there = nodes[i, axis], nodes[j, axis]
-            slopes[i, axis] += tension * (there - own_share * here)
-            slopes[j, axis] += tension * (here - own_share * there)
+def _scatter(layout: Layout, pairs: NDArray[np.int32], start: int, rows: Rows, room: Singles) -> None:
+    own_share = full(not layout.inner)
+    for column in range(0, dim_of(layout) + 2, WIDTH):
+        for k in range(min(_BATCH, len(pairs) - start)):
+            row, ahead = np.uint64(start + k), np.uint64(min(start + k + _BATCH, len(pairs) - 1))
+            prefetch(rows.values, (np.uint32(pairs[ahead, 0]), column))
+            prefetch(rows.values, (np.uint32(pairs[ahead, 1]), column))
+            i, j = np.uint32(pairs[row, 0]), np.uint32(pairs[row, 1])
+            here, there = load(rows.values, (i, column)), load(rows.values, (j, column))
+            tension = room[_SUMMED, k] * load(rows.masks, (AXES, column))
+            sending, receiving = load(rows.masks, (SENDING, column)), load(rows.masks, (RECEIVING, column))
+            out, back = room[_EFFECTS + OUT, k], room[_EFFECTS + BACK, k]
+            add(rows.slopes, (i, column), tension * (there - own_share * here) + out * sending + back * receiving)
+            add(rows.slopes, (j, column), tension * (here - own_share * there) + back * sending + out * receiving)
 
 
 @borrowing
@@ -176,14 +176,15 @@ def _add_normaliser(layout: Layout, scalars: Floats, slopes: Floats) -> float:
 def set_log_likelihood(layout: Layout, seen: Observations, scalars: Singles, at: Unknowns, slopes: Unknowns) -> float:
     """Return the log likelihood, and put its gradient into `slopes` of zero. `scalars` repeats each in all lanes."""
     if len(seen.node_terms.slots):
-        at = Unknowns(at.scalars, at.nodes.copy())
+        at = Unknowns(at.scalars, at.nodes.T.copy().T)
         add_to_effects(layout, seen.node_terms, at)
-    room, value = aligned(4, _BATCH), 0.0
+    rows, room, value = in_rows(layout, at.nodes, seen.blocks.seats), aligned(4, _BATCH), 0.0
     for start in range(0, len(seen.listed.pairs), _BATCH):
-        _gather(layout, seen, start, at.nodes, room)
+        _gather(layout, seen.listed.pairs, start, rows, room)
         value += _weigh(layout, seen, start, scalars, room, slopes.scalars)
-        _scatter(layout, seen.listed.pairs, start, at.nodes, room, slopes.nodes)
-    for block in range(len(seen.blocks.members)):
-        value += add_block(layout, seen.blocks, seen.pair_terms, seen.blocks.members[block], at, slopes)
+        _scatter(layout, seen.listed.pairs, start, rows, room)
+    for members in seen.blocks.members:
+        value += add_block(layout, seen.blocks, seen.pair_terms, members, rows, at.scalars, slopes.scalars)
+    from_rows(rows.slopes, slopes.nodes)
     add_node_slopes(layout, seen.node_terms, slopes)
     return value + _add_normaliser(layout, at.scalars, slopes.scalars) if len(layout.tally) else value

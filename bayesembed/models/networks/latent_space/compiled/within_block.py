@@ -15,11 +15,11 @@ from bayesembed.models.networks.latent_space.compiled.layout import (
     SMOOTHING,
     UNTIED,
     Layout,
-    Unknowns,
     dim_of,
 )
+from bayesembed.models.networks.latent_space.compiled.rows import Rows
 from bayesembed.models.networks.latent_space.compiled.terms import PairTerms, Row, add_row_slopes, fill_row, make_row
-from bayesembed.numerics.arrays import Singles
+from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import borrowing, subroutine
 from bayesembed.numerics.lanes import (
     WIDTH,
@@ -116,11 +116,13 @@ def _pull(layout: Layout, block: _Block, i: int, first: int) -> float:
             add(block.pulls, (dim + layout.directed - way, j), load(block.row.slopes, (way, j)))
         block.pulls[dim + way, i] += total(own)
         summed += total(own)
+    for j in range(first, padded, WIDTH):
+        slope = load(block.row.slopes, (OUT, j)) + load(block.row.slopes, (BACK, j))
+        store(block.pairs, (_STIFFNESS, j), slope * load(block.pairs, (_STIFFNESS, j)))
     for axis in range(dim):
         here, own = full(block.columns[axis, i]), full(0)
         for j in range(first, padded, WIDTH):
-            slope = load(block.row.slopes, (OUT, j)) + load(block.row.slopes, (BACK, j))
-            tension, there = slope * load(block.pairs, (_STIFFNESS, j)), load(block.columns, (axis, j))
+            tension, there = load(block.pairs, (_STIFFNESS, j)), load(block.columns, (axis, j))
             own += tension * (there if layout.inner else there - here)
             add(block.pulls, (axis, j), tension * (here if layout.inner else here - there))
         block.pulls[axis, i] += total(own)
@@ -129,22 +131,22 @@ def _pull(layout: Layout, block: _Block, i: int, first: int) -> float:
 
 @subroutine
 def add_block(
-    layout: Layout, blocks: Blocks, terms: PairTerms, members: NDArray[np.int64], at: Unknowns, slopes: Unknowns
+    layout: Layout, blocks: Blocks, terms: PairTerms, members: NDArray[np.int64], rows: Rows, scalars: Floats, slopes: Floats
 ) -> float:
-    """Return the block's share of the log likelihood, and add its gradient to `slopes`."""
+    """Return the block's share of the log likelihood, and add its gradient to the rows' and the scalars' slopes."""
     width, padded = dim_of(layout) + 2, blocks.states.shape[2]
     row = make_row(terms, members, padded)
     block = _Block(blocks.states, aligned(width, padded), aligned(width, padded), aligned(3, padded), row)
     for place, node in enumerate(members):
         for column in range(width):
-            block.columns[column, place] = at.nodes[node, column]
-    intercept = np.float32(at.scalars[INTERCEPT])
-    reciprocity = full(at.scalars[layout.reciprocity.first] * layout.reciprocity.size)
+            block.columns[column, place] = rows.values[node, column]
+    intercept = np.float32(scalars[INTERCEPT])
+    reciprocity = full(scalars[layout.reciprocity.first] * layout.reciprocity.size)
     bond, value, by_intercept, by_reciprocity = exp(reciprocity), 0.0, 0.0, 0.0
     for i in range(blocks.states.shape[1]):
         first = max(i + 1, blocks.split) // WIDTH * WIDTH
         if len(terms.slots):
-            fill_row(terms, row, blocks.seats, members[i], first, at.scalars)
+            fill_row(terms, row, blocks.seats, members[i], first, scalars)
         _find_affinities(layout, block, i, first, intercept)
         if layout.directed:  # each constant compiles to a loop of its own
             summed, mutual = _weigh(True, block, i, first, reciprocity, bond)
@@ -154,10 +156,10 @@ def add_block(
         value += total(summed)
         by_intercept += _pull(layout, block, i, first)
         if len(terms.slots):
-            add_row_slopes(terms, row, first, blocks.scale, slopes.scalars)
+            add_row_slopes(terms, row, first, blocks.scale, slopes)
     for place, node in enumerate(members):
         for column in range(width):
-            slopes.nodes[node, column] += blocks.scale * block.pulls[column, place]
-    slopes.scalars[INTERCEPT] += blocks.scale * by_intercept
-    slopes.scalars[layout.reciprocity.first] += blocks.scale * by_reciprocity * layout.reciprocity.size
+            rows.slopes[node, column] += blocks.scale * block.pulls[column, place]
+    slopes[INTERCEPT] += blocks.scale * by_intercept
+    slopes[layout.reciprocity.first] += blocks.scale * by_reciprocity * layout.reciprocity.size
     return blocks.scale * value
