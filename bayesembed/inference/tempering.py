@@ -48,8 +48,8 @@ def exchange(
     sweep: int,
     gain: float,
     rng: np.random.Generator,
-) -> int:
-    """Trade columns of `replicas` between neighbours, and pick a lane that samples the posterior.
+) -> None:
+    """Trade columns of `replicas` between neighbours.
 
     A gain above zero also moves the ladder towards even trading, down to the power `lowest` at most.
     """
@@ -64,7 +64,12 @@ def exchange(
             ladder[GAPS, hot] = min(ladder[GAPS, hot] * math.exp(gain * (acceptance - _TARGET_ACCEPTANCE)), _WIDEST_GAP)
     if gain > 0:
         _place_rungs(ladder, lowest)
-    untempered = 1
-    while untempered < WIDTH and ladder[POWERS, untempered] == 1:
-        untempered += 1
-    return int(rng.random() * untempered)
+
+
+@inline
+def count_untempered(ladder: Ladder) -> int:
+    """The lanes that sample the posterior, which come first."""
+    count = 1
+    while count < WIDTH and ladder[POWERS, count] == 1:
+        count += 1
+    return count

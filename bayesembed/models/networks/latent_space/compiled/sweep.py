@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.engine import Generator
-from bayesembed.inference.tempering import POWERS, exchange
+from bayesembed.inference.tempering import POWERS, count_untempered, exchange
 from bayesembed.models.networks.latent_space.compiled.groups import Groups
 from bayesembed.models.networks.latent_space.compiled.layout import COLUMN, Layout, dim_of
 from bayesembed.models.networks.latent_space.compiled.moves import Replicas, decide, jitter, keep, stride, tune
@@ -20,11 +20,13 @@ from bayesembed.models.networks.latent_space.compiled.scalar_moves import move_s
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, inline, kernel, subroutine, uncounted
 from bayesembed.numerics.lanes import WIDTH, Lanes, add, full, if_positive, load, store
+from bayesembed.numerics.scalars import below
 
 _NODE_ATTEMPTS = 3
+_REPLICAS_PER_DRAW = 3
 
 
-@borrowing
+@uncounted
 def _node_density(layout: Layout, near: Neighbours, replicas: Replicas, node: int) -> Lanes:
     likelihood = node_log_likelihood(layout, near, replicas.state, node)
     return load(replicas.ladder, (POWERS,)) * likelihood + nodes_log_prior(layout, replicas.state, node, node + 1)
@@ -50,7 +52,7 @@ def _move_node(layout: Layout, near: Neighbours, replicas: Replicas, node: int, 
         tune(replicas.node_steps, move, accepted, gain)
 
 
-@uncounted
+@borrowing
 def _group_density(layout: Layout, near: Neighbours, replicas: Replicas, members: NDArray[np.int64]) -> Lanes:
     """Pairs within the group count twice, which does no harm: a rigid move leaves them as they were."""
     value = full(0)
@@ -120,6 +122,21 @@ def _move_group(
         tune(replicas.group_steps, group, accepted, 0.0 if flip else gain)
 
 
+@inline
+def _move_all(
+    layout: Layout, near: Neighbours, groups: Groups, unseen: Singles, replicas: Replicas, gain: float, rng: Generator
+) -> Lanes:
+    """Returns the log likelihood."""
+    for row in range(len(replicas.state)):
+        store(replicas.saved, (row,), load(replicas.state, (row,)))
+    for node in range(layout.n_nodes):
+        _move_node(layout, near, replicas, node, gain, rng)
+    for group in range(len(groups.chances)):
+        if rng.random() < groups.chances[group]:
+            _move_group(layout, near, groups, replicas, group, gain, rng)
+    return move_scalars(layout, near, unseen, replicas, gain, rng)
+
+
 @kernel
 def sweep(
     layout: Layout,
@@ -133,19 +150,19 @@ def sweep(
     tuning: bool,
     rng: Generator,
 ) -> NDArray[np.float32]:
-    """Make `draws * thin` sweeps, and return an untempered replica after every `thin` of them."""
+    """Make `draws * thin` steps, and return an untempered replica after every `thin` of them.
+
+    A step is a sweep. But where many replicas are untempered, one sweep serves several steps after the warm-up.
+    """
     cold = np.empty((draws, len(replicas.state)), np.float32)
+    served = 1 if tuning else max((count_untempered(replicas.ladder) + 1) // _REPLICAS_PER_DRAW, 1)
     for number in range(first, first + draws * thin):
-        gain = (1 + number / 4) ** -0.6 if tuning else 0.0
-        for row in range(len(replicas.state)):
-            store(replicas.saved, (row,), load(replicas.state, (row,)))
-        for node in range(layout.n_nodes):
-            _move_node(layout, near, replicas, node, gain, rng)
-        for group in range(len(groups.chances)):
-            if rng.random() < groups.chances[group]:
-                _move_group(layout, near, groups, replicas, group, gain, rng)
-        log_likelihood = move_scalars(layout, near, unseen, replicas, gain, rng)
-        chosen = exchange(replicas.state, replicas.ladder, replicas.lowest_power, log_likelihood, number, gain, rng)
+        if number % served == 0:
+            gain = (1 + number / 4) ** -0.6 if tuning else 0.0
+            log_likelihood = _move_all(layout, near, groups, unseen, replicas, gain, rng)
+            exchange(replicas.state, replicas.ladder, replicas.lowest_power, log_likelihood, number // served, gain, rng)
+        # With replacement: if replicas took turns, draws would be alike only at long lags, and the ESS come out high.
+        chosen = below(count_untempered(replicas.ladder), rng)
         for row in range(len(replicas.state)):
             cold[(number - first) // thin, row] = replicas.state[row, chosen]
     return cold
