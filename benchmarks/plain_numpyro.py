@@ -1,43 +1,58 @@
 """The default binary latent space model, written and run the plain NumPyro way: the baseline for speed."""
 
-import time
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.infer import MCMC, NUTS
+from numpyro.infer import MCMC, NUTS, init_to_value
+from races.record import timed
+
+DENSE_ABOVE = 100  # nodes
 
 
-def model(n, sources, targets, tied):
+def unknowns(n):
     intercept = numpyro.sample("intercept", dist.Normal(0, 3))
     position_scale = numpyro.sample("position_scale", dist.Gamma(2, 1))
     popularity_scale = numpyro.sample("popularity_scale", dist.Gamma(2, 2))
     position = numpyro.sample("position", dist.Normal(0, position_scale).expand([n, 2]).to_event())
-    popularity = numpyro.sample("popularity", dist.Normal(0, popularity_scale).expand([n]).to_event())
+    return intercept, position, numpyro.sample("popularity", dist.Normal(0, popularity_scale).expand([n]).to_event())
+
+
+def model(n, sources, targets, tied):
+    intercept, position, popularity = unknowns(n)
     distance = jnp.sqrt(((position[sources] - position[targets]) ** 2).sum(-1) + 1e-12)
     numpyro.sample(
         "tied", dist.Bernoulli(logits=intercept + popularity[sources] + popularity[targets] - distance), obs=tied
     )
 
 
-def sample(adjacency, pool, *, warmup=1000, draws=1000, seed=0):
-    """Run four chains on a pool of threads. Returns the draws, and the seconds they took once compiled."""
-    sources, targets = np.triu_indices(len(adjacency), 1)
-    tied = (adjacency[sources, targets] != 0).astype(np.float32)
+def dense_model(adjacency):
+    """The same on whole matrices, which is quicker for hundreds of nodes."""
+    intercept, position, popularity = unknowns(len(adjacency))
+    distance = jnp.sqrt(sum((axis[:, None] - axis) ** 2 for axis in position.T) + 1e-12)
+    affinity = intercept + popularity[:, None] + popularity - distance
+    numpyro.factor("tied", jnp.triu(adjacency * affinity - jax.nn.softplus(affinity), 1).sum())
+
+
+def sample(adjacency, pool, *, chains=4, warmup=1000, draws=1000, start=None, seed=0):
+    """Run chains on a pool of threads. Returns the draws, the seconds they took, and the seconds of compiling."""
+    n, tied = len(adjacency), (adjacency != 0).astype(np.float32)
+    pairs = np.triu_indices(n, 1)
+    program, data = (dense_model, [tied]) if n > DENSE_ABOVE else (partial(model, n), [*pairs, tied[pairs]])
 
     def chain(key, *data):
-        mcmc = MCMC(NUTS(model), num_warmup=warmup, num_samples=draws, progress_bar=False)
-        mcmc.run(key, len(adjacency), *data)
+        kernel = NUTS(program, init_strategy=init_to_value(values=start or {}))
+        mcmc = MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
+        mcmc.run(key, *data)
         return mcmc.get_samples()
 
-    keys = jax.random.split(jax.random.key(seed), 4)
-    compiled = jax.jit(chain).lower(keys[0], sources, targets, tied).compile()
-    began = time.perf_counter()
-    chains = list(pool.map(lambda key: jax.device_get(compiled(key, sources, targets, tied)), keys))
-    seconds = time.perf_counter() - began
-    return {site: np.stack([each[site] for each in chains]) for site in chains[0]}, seconds
+    keys = jax.random.split(jax.random.key(seed), chains)
+    compiled, compiling = timed(lambda: jax.jit(chain).lower(keys[0], *data).compile())
+    runs, seconds = timed(lambda: list(pool.map(lambda key: jax.device_get(compiled(key, *data)), keys)))
+    return {site: np.stack([each[site] for each in runs]) for site in runs[0]}, seconds, compiling
 
 
 def tie_probabilities(draws, sources, targets):

@@ -27,7 +27,9 @@ def ours(split):
     small = be.datasets.latent_space(1100)[0]
     loading = compiling(lambda: warm_up(be.LatentSpace(dim=8), small, engine=be.SVI(20)))
     predicted, seconds = timed(predict)
-    return Lap("bayesembed", seconds, loading, f"AUC {roc_auc_score(split.test.linked, predicted['mean']):.3f}, with intervals")
+    return Lap(
+        "bayesembed", seconds, loading, f"AUC {roc_auc_score(split.test.linked, predicted['mean']):.3f}, with intervals"
+    )
 
 
 def theirs(split):

@@ -8,7 +8,7 @@ from scipy import stats
 import bayesembed as be
 from bayesembed.inference import driver
 from bayesembed.inference.engine import Compiled, Target
-from bayesembed.inference.tempering import POWERS, exchange, initial_ladder
+from bayesembed.inference.tempering import POWERS, count_untempered, exchange, initial_ladder
 from bayesembed.numerics import lanes
 from bayesembed.numerics.convergence import rhat_and_ess
 
@@ -100,7 +100,8 @@ def test_tempering_weighs_modes_that_no_single_replica_could_cross():
             gain = ladder[POWERS] * (log_likelihood(proposed) - log_likelihood(x[0]))
             x[0] = np.where(np.log(rng.random(lanes.WIDTH)) < gain, proposed, x[0])
             heights = log_likelihood(x[0])
-            cold[sweep] = x[0, exchange(x, ladder, 0.02, lanes.load(heights, (0,)), sweep, 0.1 * (sweep < 500), rng)]
+            exchange(x, ladder, 0.02, lanes.load(heights, (0,)), sweep, 0.1 * (sweep < 500), rng)
+            cold[sweep] = x[0, rng.integers(0, count_untempered(ladder))]
         return cold[1000:]
 
     x = np.stack([walk(initial_ladder(1, 0.02), 40_000, np.random.default_rng(seed)) for seed in range(8)])

@@ -160,7 +160,9 @@ def sweep(
         if number % served == 0:
             gain = (1 + number / 4) ** -0.6 if tuning else 0.0
             log_likelihood = _move_all(layout, near, groups, unseen, replicas, gain, rng)
-            exchange(replicas.state, replicas.ladder, replicas.lowest_power, log_likelihood, number // served, gain, rng)
+            exchange(
+                replicas.state, replicas.ladder, replicas.lowest_power, log_likelihood, number // served, gain, rng
+            )
         # With replacement: if replicas took turns, draws would be alike only at long lags, and the ESS come out high.
         chosen = below(count_untempered(replicas.ladder), rng)
         for row in range(len(replicas.state)):

@@ -131,7 +131,13 @@ def _pull(layout: Layout, block: _Block, i: int, first: int) -> float:
 
 @subroutine
 def add_block(
-    layout: Layout, blocks: Blocks, terms: PairTerms, members: NDArray[np.int64], rows: Rows, scalars: Floats, slopes: Floats
+    layout: Layout,
+    blocks: Blocks,
+    terms: PairTerms,
+    members: NDArray[np.int64],
+    rows: Rows,
+    scalars: Floats,
+    slopes: Floats,
 ) -> float:
     """Return the block's share of the log likelihood, and add its gradient to the rows' and the scalars' slopes."""
     width, padded = dim_of(layout) + 2, blocks.states.shape[2]
