@@ -56,7 +56,7 @@ class Problem(ABC):
     fields: tuple[Any, ...] = ()
     optional_fields: ClassVar[tuple[str, ...]] = ()  # which a query may give, but which are never ranked
     # Whether `unit_log_likelihood` is quick on small blocks, and safe in several threads at once.
-    scores_cheaply: ClassVar[bool] = False
+    scores_cheaply: bool = False
     model: Any
     data: Any
 

@@ -34,7 +34,7 @@ _MOST_DRAWS, _DRAW_MEMORY = 5500, 2**27
 class BlockProblem(CommunityProblem):
     def __init__(self, model: Any, network: Network, family: Family, mixed: bool) -> None:
         super().__init__(model, network, family)
-        self.mixed = mixed
+        self.mixed, self.scores_cheaply = mixed, not mixed
 
     def for_engine(self, engine: Engine) -> "BlockProblem":
         return BlockProblem(self.model, self.data, self.family, mixed=True) if engine.name == "svi" else self

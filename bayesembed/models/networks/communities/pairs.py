@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bayesembed.data.network import Network
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.numerics.arrays import Floats
+from bayesembed.numerics.compiling import kernel
 
 Pairs = NDArray[np.int64]
 
@@ -17,7 +18,9 @@ Pairs = NDArray[np.int64]
 def tie_rates(draws: Arrays, pairs: Pairs) -> Floats:
     """By draw and pair. A pair is tied with probability `1 - exp(-rate)`."""
     rates = _between_blocks(draws, "rate", pairs)
-    return rates * np.multiply(*_at_ends(draws["activity"], pairs)) if "activity" in draws else rates
+    if "activity" in draws:
+        _scale_by_ends(draws["activity"], _unsigned(pairs), rates)
+    return rates
 
 
 def weight_locations(draws: Arrays, pairs: Pairs) -> Floats:
@@ -30,12 +33,33 @@ def _at_ends(by_role: NDArray[np.floating], pairs: Pairs) -> tuple[Floats, Float
 
 
 def _between_blocks(draws: Arrays, site: str, pairs: Pairs) -> Floats:
-    sources, targets = pairs.T
     if "membership" not in draws:
-        each, blocks = np.arange(len(draws[site]))[:, None], draws["block"]
-        return draws[site][each, blocks[:, sources], blocks[:, targets]].astype(float)
+        _look_up(draws[site], draws["block"], _unsigned(pairs), values := np.empty((len(draws[site]), len(pairs))))
+        return values
+    sources, targets = pairs.T
     by_draw = zip(draws["membership"], draws[site].astype(float), strict=True)
     return np.array([np.vecdot(shares[sources] @ matrix, shares[targets]) for shares, matrix in by_draw])
+
+
+def _unsigned(pairs: Pairs) -> NDArray[np.uint32]:
+    """Which spares compiled code a check for negative positions."""
+    return pairs.astype(np.uint32, order="C")
+
+
+@kernel
+def _look_up(matrices: Floats, blocks: NDArray[np.integer], pairs: NDArray[np.uint32], values: Floats) -> None:
+    for draw in range(len(values)):
+        for row in range(len(pairs)):
+            source, target = np.uint32(blocks[draw, pairs[row, 0]]), np.uint32(blocks[draw, pairs[row, 1]])
+            values[draw, row] = matrices[draw, source, target]
+
+
+@kernel
+def _scale_by_ends(by_role: NDArray[np.floating], pairs: NDArray[np.uint32], values: Floats) -> None:
+    last = by_role.shape[1] - 1
+    for draw in range(len(values)):
+        for row in range(len(pairs)):
+            values[draw, row] *= np.float64(by_role[draw, 0, pairs[row, 0]]) * by_role[draw, last, pairs[row, 1]]
 
 
 def draw_ties(draw: Arrays, network: Network, rng: Generator) -> Pairs:

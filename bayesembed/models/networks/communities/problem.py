@@ -200,7 +200,8 @@ class CommunityProblem(Problem):
     def _log_density(self, draws: Arrays, pairs: Pairs, weights: Floats) -> Floats:
         if not self.family.has_zeros:
             return self.family.log_density(weights, *self._weight_parameters(draws, pairs))
-        logs, tied = -tie_rates(draws, pairs), weights != 0
+        logs, tied = tie_rates(draws, pairs), weights != 0
+        np.negative(logs, out=logs)
         logs[:, tied] = np.log(1e-300 - np.expm1(logs[:, tied]))
         if not isinstance(self.family, Binary):
             logs[:, tied] += self.family.log_density(weights[tied], *self._weight_parameters(draws, pairs[tied]))
