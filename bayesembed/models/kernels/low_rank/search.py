@@ -103,7 +103,7 @@ class Search:
             yield n_rows, 0.0, log_volume - log_kernel_density(queries, points).mean(), 0.0
         if ranks:
             train, floor = fit_train(points, max(ranks), self.smoothing, iterations=1), log_floor(queries, points)
-            densities = log_train_density(train, queries.clip(-1e30, 1e30).astype(train.left.dtype), ranks)
+            densities = log_train_density(train, queries, ranks)
             for rank, density in zip(ranks, densities, strict=True):
                 for share in _FLOORS if self.floor is None else [self.floor]:
                     yield rank, share, log_volume - with_floor(density, floor, share).mean(), np.isinf(density).mean()
