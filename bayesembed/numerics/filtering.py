@@ -21,6 +21,7 @@ from bayesembed.numerics.roots import fold
 
 _STEADY = 1e-13  # the relative change in a root below which it is no longer computed afresh
 _ROUNDING = 1e-14
+_SMALL = 5  # states, up to which a product takes less time than a call to BLAS
 
 
 class System(NamedTuple):
@@ -133,8 +134,8 @@ def _factorise(system: System, seen: NDArray[np.bool_], repeats: NDArray[np.bool
             widest[i] = max(widest[i], math.sqrt(_dot(root, i, root[i])))
 
         observation, transition_root = _at(system.observation, t), _at(system.transition_root, t)
-        np.dot(observation, root, dense[:m])
-        np.dot(_at(system.transition, t), root, dense[m : m + n])
+        _multiply(observation, root, dense[:m])
+        _multiply(_at(system.transition, t), root, dense[m : m + n])
         if t == 0 or not repeats[t]:
             _copy(_at(system.observation_root, t), 0, 0, scrap)
             _root_of_seen(scrap, seen[t], noise)
@@ -176,7 +177,7 @@ def _innovate(
     system: System, observed: Floats, factors: _Factors, predicted: Floats, shift: Floats, log_densities: Floats
 ) -> None:
     (steps, m), n = observed.shape, len(system.initial_mean)
-    mean, innovation = system.initial_mean.copy(), np.empty(m)
+    mean, innovation, constant = system.initial_mean.copy(), np.empty(m), 0.0
     for t in range(steps):
         gain, observation, transition = (
             factors.gain[factors.entry[t]],
@@ -184,17 +185,22 @@ def _innovate(
             _at(system.transition, t),
         )
         offset, drift, now = _at(system.offset, t), _at(system.drift, t), predicted[t]
-        total = 0.0
+        if t == 0 or factors.entry[t] != factors.entry[t - 1]:
+            constant = 0.0
+            for i in range(m):
+                if not math.isnan(observed[t, i]):
+                    constant -= math.log(math.sqrt(2 * math.pi) * gain[i, i])
+        total = constant
         for i in range(n):
             now[i] = mean[i]
             if not math.isfinite(mean[i]):
                 total = math.nan
-        innovation.fill(0.0)
         for i in range(m):
+            innovation[i] = 0.0
             if not math.isnan(observed[t, i]):
-                error = observed[t, i] - offset[i] - _dot(observation, i, now) - _dot(gain, i, innovation)
+                error = observed[t, i] - offset[i] - _dot(observation, i, now) - _dot(gain, i, innovation[:i])
                 innovation[i] = error / gain[i, i]
-                total -= (innovation[i] * innovation[i] + math.log(2 * math.pi)) / 2 + math.log(gain[i, i])
+                total -= innovation[i] * innovation[i] / 2
         log_densities[t] = total
         for i in range(n):
             mean[i] = drift[i] + _dot(transition, i, now) + _dot(gain, m + i, innovation)
@@ -228,23 +234,20 @@ def _spread_back(factors: _Factors, smoothed: bool, covariances: Floats) -> None
     following, root, product, dense = np.zeros((n, n)), np.empty((n, n)), np.empty((n, n)), np.empty((n, 2 * n))
     for i in range(n):
         following[i, i] = 1.0
-    is_steady = False
+    is_steady, cells = False, covariances.reshape(steps, -1)
     for t in range(steps - 1, -1, -1):
-        entry, covariance = entries[t], covariances[t]
+        entry = entries[t]
         if is_steady and entry == entries[t + 1]:
-            _copy(covariances[t + 1], 0, 0, covariance)
+            _repeat_row(cells, t + 1, t)
             continue
-        np.dot(factors.carry[entry], following, product)
+        _multiply(factors.carry[entry], following, product)
         for i in range(n):
             for j in range(n):
                 dense[i, j], dense[i, n + j] = product[i, j], factors.spread[entry, i, j]
         root.fill(0.0)
         fold(root, dense)
-        np.dot(factors.root[entry], root, product)
-        np.dot(product, product.T, covariance)
-        for i in range(n):
-            for j in range(i):
-                covariance[j, i] = covariance[i, j]
+        _multiply(factors.root[entry], root, product)
+        _square(product, covariances[t])
         is_steady = not smoothed or _is_close(root, following)
         if not is_steady:
             root, following = following, root
@@ -258,6 +261,36 @@ def _root_of_seen(root: Floats, seen: NDArray[np.bool_], out: Floats) -> None:
             root[i].fill(0.0)
     out.fill(0.0)
     fold(out, root)
+
+
+@inline
+def _multiply(matrix: Floats, root: Floats, out: Floats) -> None:
+    if len(root) > _SMALL:
+        np.dot(matrix, root, out)
+        return
+    for i in range(len(matrix)):
+        for j in range(len(root)):
+            total = 0.0
+            for k in range(j, len(root)):
+                total += matrix[i, k] * root[k, j]
+            out[i, j] = total
+
+
+@inline
+def _square(root: Floats, out: Floats) -> None:
+    """The covariance, exactly symmetric."""
+    if len(root) > _SMALL:
+        np.dot(root, root.T, out)
+    for i in range(len(root)):
+        for j in range(i + 1):
+            out[j, i] = out[i, j] = out[i, j] if len(root) > _SMALL else _dot(root, i, root[j])
+
+
+@uncounted
+def _repeat_row(matrix: Floats, source: int, target: int) -> None:
+    row, copy = matrix[source], matrix[target]
+    for k in range(len(row)):
+        copy[k] = row[k]
 
 
 @inline

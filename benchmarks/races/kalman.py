@@ -1,4 +1,4 @@
-"""Smoothed means and covariances of 1,000 steps of a linear model, in double precision.
+"""Smoothed means and covariances of a linear model, in double precision.
 
 We are timed from the matrices to the labelled result. The peers' models are built beforehand, and only smooth.
 """
@@ -11,8 +11,13 @@ from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_
 import bayesembed as be
 from races.record import Lap, Race, compiling, timed
 
-STEPS = 1000
-TURNS = {(4, 2): 101, (64, 32): 9}  # by the sizes of the state and of an observation
+CASES = [  # the sizes of the state and of an observation, the steps, the share of entries missing, and the turns
+    (4, 2, 1000, 0, 101),
+    (4, 2, 1000, 0.1, 101),
+    (4, 2, 20_000, 0.1, 21),
+    (64, 32, 1000, 0, 9),
+    (64, 32, 1000, 0.1, 9),
+]
 
 
 def random_model(n, m, rng):
@@ -21,9 +26,9 @@ def random_model(n, m, rng):
     return np.zeros(n), np.eye(n), transition, 0.1 * np.eye(n), rng.normal(size=(m, n)) / n**0.5, 0.5 * np.eye(m)
 
 
-def simulated(settings, rng):
+def simulated(settings, steps, rng):
     state, _, transition, transition_cov, observation, observation_cov = settings
-    states = [state := transition @ state + rng.normal(0, transition_cov.diagonal() ** 0.5) for _ in range(STEPS)]
+    states = [state := transition @ state + rng.normal(0, transition_cov.diagonal() ** 0.5) for _ in range(steps)]
     return rng.normal(states @ observation.T, observation_cov.diagonal() ** 0.5)
 
 
@@ -73,17 +78,15 @@ def laps(runs, turns):
 
 def races(data):
     rng = np.random.default_rng(0)
-    for (n, m), turns in TURNS.items():
+    for n, m, steps, missing, turns in CASES:
         settings = random_model(n, m, rng)
-        complete = simulated(settings, rng)
-        for case, missing in ("complete", 0), ("a tenth missing", 0.1):
-            observed = np.where(rng.random(complete.shape) < missing, np.nan, complete)
-            runs = {
-                "bayesembed": ours(settings, observed),
-                "statsmodels": statsmodels(settings, observed, univariate=False),
-                "statsmodels, univariate": statsmodels(settings, observed, univariate=True),
-            }
-            if not missing:  # dynamax takes no missing values
-                runs["dynamax"] = dynamax(settings, observed)
-            first, *peers = laps(runs, turns)
-            yield Race("Kalman smoother", f"{n} states, {m} series, {case}", 2, first, peers)
+        observed = np.where(rng.random((steps, m)) < missing, np.nan, simulated(settings, steps, rng))
+        runs = {
+            "bayesembed": ours(settings, observed),
+            "statsmodels": statsmodels(settings, observed, univariate=False),
+            "statsmodels, univariate": statsmodels(settings, observed, univariate=True),
+        }
+        if not missing:  # dynamax takes no missing values
+            runs["dynamax"] = dynamax(settings, observed)
+        first, *peers = laps(runs, turns)
+        yield Race("Kalman smoother", f"{n}/{m}, {steps:,} steps{', gaps' * bool(missing)}", 2, first, peers)
