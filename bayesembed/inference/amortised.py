@@ -38,6 +38,7 @@ class _Programs(NamedTuple):
     guide: Callable[..., None]
     rows: int
     batch: int
+    frame: tuple[Any, tuple[Any, ...]]  # the tree of the networks and the data, and its leaves with None for an array
     mesh: Mesh | None = None  # the devices that share each minibatch
 
 
@@ -46,14 +47,21 @@ class Training:
 
     def __init__(self, amortised: Amortised, steps: int, mesh: Mesh | None = None) -> None:
         self.amortised, self.warmup = amortised, steps
-        self.programs = _Programs(amortised.model, amortised.guide, amortised.rows, amortised.batch)
-        self.data, self.like = jax.device_put(amortised.data), amortised.networks(jax.random.key(0))
+        leaves, tree = jax.tree.flatten((like := amortised.networks(jax.random.key(0)), amortised.data))
+        # Inside a compiled loop XLA's convolutions take four times as long, and all else takes less.
+        self.chunk = 1 if any(np.ndim(leaf) > 2 for leaf in jax.tree.leaves(like)) else _CHUNK
+        arrays, others = eqx.partition(tuple(leaves), eqx.is_array)
+        programs = _Programs(amortised.model, amortised.guide, amortised.rows, amortised.batch, (tree, others))
         self.is_double = jnp.result_type(float) == np.float64  # the chains' threads do not inherit this setting
         with TRACING:  # compile before the chains' threads start
             state = self.start(np.random.default_rng(0))
             if mesh is not None:
-                self._shard(mesh, state["weights"])
-            self._advance(state, range(0))
+                program = fingerprint(partial(_loss, programs), arrays, state["weights"], jax.random.key(0), 0.5)
+                devices.agree("the data or the model", (amortised.data, program))
+            self.arrays = jax.device_put(arrays) if mesh is None else devices.copied(arrays, mesh)
+            self.moving = ["weights", *(name for name in state if name.startswith("adam_"))]
+            example = self.arrays, [state[name] for name in self.moving], self._counts(state, range(0))
+            self._climb = _climb.lower(programs._replace(mesh=mesh), self.chunk, *example).compile()
 
     def start(self, rng: Generator) -> Arrays:
         seed = rng.integers(2**31, dtype=np.int32)
@@ -62,28 +70,21 @@ class Training:
         return jax.tree.map(np.array, {"seed": seed, "weights": weights, "elbo": np.zeros(self.warmup), **moments})
 
     def warm(self, state: Arrays, steps: range, rng: Generator) -> None:
-        for first in range(steps.start, steps.stop, _CHUNK):
-            self._advance(state, range(first, min(first + _CHUNK, steps.stop)))
+        moving = [state[name] for name in self.moving]
+        for first in steps[:: self.chunk]:
+            part = range(first, min(first + self.chunk, steps.stop))
+            with jax.enable_x64(self.is_double):
+                moving, elbo = self._climb(self.arrays, moving, self._counts(state, part))
+            state["elbo"][part] = np.asarray(elbo)[: len(part)]
+        state.update(zip(self.moving, map(np.asarray, moving), strict=True))
 
     def draw(self, state: Arrays, steps: range, rng: Generator) -> Batch:
         made = state["elbo"][state["elbo"] != 0]
         late = np.full(len(steps), made[len(made) * 9 // 10 :].mean())
         return Batch({"weights": np.tile(state["weights"], (len(steps), 1))}, {"lp": late})
 
-    def _shard(self, mesh: Mesh, weights: Any) -> None:
-        program = fingerprint(partial(_loss, self.programs, self.like), self.data, weights, jax.random.key(0), 0.5)
-        devices.agree("the data or the model", (self.data, program))
-        self.programs, self.data = self.programs._replace(mesh=mesh), devices.copied(self.data, mesh)
-
-    def _advance(self, state: Arrays, steps: range) -> None:
-        names = sorted(name for name in state if name.startswith("adam_"))
-        counts = np.array([steps.start, steps.stop, self.warmup], np.int32)
-        with jax.enable_x64(self.is_double):
-            weights, moments, elbo = _climb(
-                self.programs, self.like, self.data, state["weights"], [state[n] for n in names], state["seed"], counts
-            )
-        state.update(zip(("weights", *names), map(np.asarray, (weights, *moments)), strict=True))
-        state["elbo"][steps.start : steps.stop] = np.asarray(elbo)[: len(steps)]
+    def _counts(self, state: Arrays, steps: range) -> Any:
+        return np.array([state["seed"], steps.start, steps.stop, self.warmup], np.int32)
 
 
 def with_weights(like: Any, weights: Any) -> Any:
@@ -95,11 +96,13 @@ def _weights_of(networks: Any) -> tuple[Array, Callable[[Any], Any]]:
     return ravel_pytree(eqx.filter(networks, eqx.is_inexact_array))
 
 
-def _loss(programs: _Programs, like: Any, data: Any, weights: Array, key: Array, done: Array) -> Array:
+def _loss(programs: _Programs, arrays: Any, weights: Array, key: Array, done: Array) -> Array:
     """Minus the evidence lower bound, for each row of a random minibatch.
 
     NumPyro's `Trace_ELBO` adds its sites in the order of a set, so each process would compile a program of its own.
     """
+    tree, others = programs.frame
+    like, data = tree.unflatten(eqx.combine(arrays, others))
     rows_key, draws_key = jax.random.split(key)
     model_key, guide_key = jax.random.split(draws_key)
     rows = devices.split(jax.random.randint(rows_key, (programs.batch,), 0, programs.rows), programs.mesh)
@@ -109,13 +112,11 @@ def _loss(programs: _Programs, like: Any, data: Any, weights: Array, key: Array,
     return (log_guide - log_model) / programs.batch
 
 
-@eqx.filter_jit
-def _climb(
-    programs: _Programs, like: Any, data: Any, weights: Any, moments: list[Any], seed: Any, counts: Any
-) -> tuple[Array, list[Array], Array]:
+@jax.jit(static_argnums=(0, 1))
+def _climb(programs: _Programs, chunk: int, arrays: Any, moving: list[Any], counts: Any) -> tuple[list[Array], Array]:
     """Each step has a random key of its own, so it does not matter how the steps are split among calls."""
-    first, stop, total = counts
-    loss = partial(_loss, programs, like, data)
+    (weights, *moments), (seed, first, stop, total) = moving, counts
+    loss = partial(_loss, programs, arrays)
 
     def step(number: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
         (weights, adam, elbo), done = carry, (number + 0.5) / total
@@ -124,6 +125,6 @@ def _climb(
         rate = _LEARNING_RATE * jnp.minimum(done / _RISE, jnp.cos(jnp.pi / 2 * done) ** 2)
         return (weights - rate * direction).astype(weights.dtype), adam, elbo.at[number - first].set(-value)
 
-    adam = jax.tree.unflatten(jax.tree.structure(_adam.init(weights)), moments)
-    weights, adam, elbo = jax.lax.fori_loop(first, stop, step, (weights, adam, jnp.zeros(_CHUNK)))
-    return devices.whole((weights, jax.tree.leaves(adam), elbo), programs.mesh)
+    carry = weights, jax.tree.unflatten(jax.tree.structure(_adam.init(weights)), moments), jnp.zeros(chunk)
+    weights, adam, elbo = step(first, carry) if chunk == 1 else jax.lax.fori_loop(first, stop, step, carry)
+    return devices.whole(([weights, *jax.tree.leaves(adam)], elbo), programs.mesh)

@@ -11,7 +11,8 @@ from races import torch_e2c
 from races.record import Lap, Race, timed
 
 CASES = {  # with the number of steps
-    "plane, dense": (be.control.Plane, be.E2C(2), 1280),
+    "plane, dense": (be.control.Plane, be.E2C(2), 640),
+    "plane, convolutional": (be.control.Plane, be.E2C(2, network="convolutional"), 40),
 }
 TURNS = 10
 

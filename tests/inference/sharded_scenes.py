@@ -85,14 +85,13 @@ def networks_train_as_on_one_device():
         numpyro.sample("hidden", dist.Normal(weights[0] * (values[rows] - values[rows].mean()), jnp.exp(weights[1])))
 
     problem = Amortised(model, guide, partial(jax.random.normal, shape=(2,)), X[:, 1], len(X), 128)
-    ends = []
+    ends, amortised._CHUNK = [], 10  # so that its record of steps is not taken for rows
     for mesh in (None, devices.every_device()):
         training, rng = amortised.Training(problem, 100, mesh), np.random.default_rng(0)
         training.warm(state := training.start(rng), range(100), rng)
         ends.append(np.r_[state["weights"], state["elbo"]])
     np.testing.assert_allclose(*ends, rtol=1e-4)
-    loss = jax.jit(jax.grad(partial(amortised._loss, training.programs, training.like), argnums=1))
-    counts = row_counts(loss.lower(training.data, state["weights"], jax.random.key(0), 0.5).compile())
+    counts = row_counts(training._climb)
     assert max(counts - {len(X)}) == -(-128 // mesh.size)
 
 

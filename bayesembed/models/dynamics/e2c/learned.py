@@ -4,6 +4,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -45,7 +46,10 @@ class Learned(eqx.Module):
 
     def step(self, codes: Singles, runs: Runs) -> tuple[Floats, Floats, Floats]:
         """For each transition, the last layer's waves, the error of the likeliest next code, and the error's scale."""
-        waves, centre, scale = (np.asarray(x, float) for x in _step(self, codes[runs.first], runs.action))
+        moves = np.column_stack([codes[runs.first], runs.action])
+        centre, scale, waves = np.split(
+            in_blocks(_step, self, moves).astype(float), np.arange(1, 3) * codes.shape[1], 1
+        )
         return waves, codes[runs.first + 1] - centre, scale
 
     def evidence(self, codes: Singles, runs: Runs) -> dict[str, Floats]:
@@ -93,7 +97,10 @@ def _decode(decoding: tuple[Decoder, jax.Array], codes: jax.Array) -> jax.Array:
 
 
 @eqx.filter_jit
-@eqx.filter_vmap(in_axes=(None, 0, 0))
-def _step(learned: Learned, code: jax.Array, action: jax.Array) -> tuple[jax.Array, ...]:
+@eqx.filter_vmap(in_axes=(None, 0))
+def _step(learned: Learned, move: jax.Array) -> jax.Array:
+    code, action = jnp.split(move, [len(learned.noise.reading)])
     scaled = learned.dynamics.limits.scaled(action)
-    return learned.last_layer.waves(code, scaled), learned.dynamics(code, action), learned.noise.spread(code, scaled)
+    return jnp.concatenate(
+        [learned.dynamics(code, action), learned.noise.spread(code, scaled), learned.last_layer.waves(code, scaled)]
+    )

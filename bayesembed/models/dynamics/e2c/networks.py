@@ -125,6 +125,8 @@ class Transition(eqx.Module):
 
     def push(self, code: Array, action: Array) -> Array:
         """The part of a move that is due to the action."""
+        if self.kind == "local":
+            return FIRST_STEP * (action[:, None] * self.network(code).reshape(-1, len(code))[3:]).sum(axis=0)
         return self._move(code, action) - self._move(code, jnp.zeros_like(action))
 
     def matrix(self, code: Array, action: Array) -> Array:

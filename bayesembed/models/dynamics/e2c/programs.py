@@ -182,7 +182,10 @@ def _standardise(codes: Array, count: int) -> None:
 
 def _straighten(transition: Transition, code: Array, action: Array) -> None:
     """Of the many maps that predict well, favours one on which an action pushes the same way everywhere."""
-    here, elsewhere = (vmap(transition.push)(each, action) for each in (code, jnp.roll(code, 1, axis=0)))
+    # Two actions at each code, rather than two codes for each action, let a local transition run its network once.
+    actions = jnp.stack([action, jnp.roll(action, -1, axis=0)])
+    here, there = vmap(vmap(transition.push), (None, 0))(code, actions)
+    elsewhere = jnp.roll(there, 1, axis=0)
     numpyro.factor("straight", -_STRAIGHTENING * jnp.sqrt(((here - elsewhere) ** 2).sum(axis=1) + 1e-6))
 
 

@@ -1,22 +1,21 @@
-"""A sequence of readings as a state-space model, for the Kalman engine."""
+"""A sequence of readings as a state-space model, for the extended smoother."""
 
-import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import equinox as eqx
-import jax
 import numpy as np
+from jax.flatten_util import ravel_pytree
+from numpyro.distributions import ImproperUniform, constraints
 from scipy import stats
 
 from bayesembed.data.time_series import TimeSeries
-from bayesembed.inference.kalman import Kalman
 from bayesembed.models.dynamics.e2c.problem import E2CProblem
 from bayesembed.models.dynamics.e2c.programs import TAILS
 from bayesembed.models.dynamics.e2c.reading import Reading
 from bayesembed.models.dynamics.state_space.model import StateSpace
 from bayesembed.numerics.arrays import Floats
-from bayesembed.posterior.diagnostics import ConvergenceWarning
 
 _SHORTEST, _LINEARISATIONS = 32, 20
 _AS_NORMAL = stats.t.ppf(0.95, TAILS) / stats.norm.ppf(0.95)  # so that a normal's 90% interval is the t's
@@ -37,32 +36,35 @@ class Tracker:
         padding = (0, max(2 ** (steps - 1).bit_length(), _SHORTEST) - steps), (0, 0)
         means = np.pad(reading.mean, padding, constant_values=np.nan)
         series = TimeSeries(means, controls=np.pad(controls, padding, "edge"))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # of one run, whose draws are not used
-            fit = self._model.fit(series, engine=Kalman(_LINEARISATIONS), chains=1, draws=1, progress=False)
-        states = fit.states(smoothed)
-        return states["mean"].to_numpy()[:steps], states["cov"].to_numpy()[:steps]
+        model, values = self._model
+        conditional = replace(model.bind(series), iterations=_LINEARISATIONS).given(values)
+        filtered = conditional.smoothed().filtered if smoothed else conditional.filtered
+        return filtered.means(smoothed)[:steps], filtered.covariances(smoothed)[:steps]
 
     @cached_property
-    def _model(self) -> StateSpace:
+    def _model(self) -> tuple[StateSpace, dict[str, Floats]]:
+        """All that was learned is the value of a parameter, so that fits of one shape share their compiled code."""
         problem, learned = self.problem, self.problem.learned
         dim, actions = problem.codes.shape[1], len(problem.data.low)
-        arrays, rest = eqx.partition(learned.dynamics, eqx.is_array)
-        dynamics = eqx.combine(jax.device_put(arrays), rest)  # JAX 0.10 cannot share a NumPy array between precisions
         waves, _, scale = learned.step(problem.codes, problem.episodes.training)
         doubt = learned.last_layer.amplitude**2 * ((waves @ learned.last_layer.root) ** 2).sum(axis=2).mean(axis=1)
+        arrays, rest = eqx.partition(learned.dynamics, eqx.is_array)
+        flat, unravel = ravel_pytree(arrays)
+        values = {
+            "initial_mean": problem.codes.mean(axis=0, dtype=float),
+            "initial_cov": 4 * problem.codes.var(axis=0, dtype=float),
+            "transition_cov": ((_AS_NORMAL * learned.noise.process * scale) ** 2).mean(axis=0) + doubt,
+            "weights": np.asarray(flat, float),
+        }
 
-        def transition(state: Any, control: Any) -> Any:
-            return dynamics(state, control[:actions])
+        def transition(state: Any, control: Any, weights: Any) -> Any:
+            return eqx.combine(unravel(weights), rest)(state, control[:actions])
 
         def observation_cov(control: Any) -> Any:
             return control[actions:].reshape(dim, dim)
 
-        return StateSpace(
-            initial_mean=problem.codes.mean(axis=0, dtype=float),
-            initial_cov=4 * problem.codes.var(axis=0, dtype=float),
-            transition=transition,
-            transition_cov=((_AS_NORMAL * learned.noise.process * scale) ** 2).mean(axis=0) + doubt,
-            observation=np.eye(dim),
-            observation_cov=observation_cov,
-        )
+        # The priors only mark these as unknown. Their values are given, so no density is ever asked for.
+        free = {name: ImproperUniform(constraints.positive, (), value.shape) for name, value in values.items()}
+        parts = {"parameters": {"weights": free.pop("weights")}, **free}
+        model = StateSpace(transition=transition, observation=np.eye(dim), observation_cov=observation_cov, **parts)
+        return model, values

@@ -1,5 +1,9 @@
 """One small fit, judged against the world that made its data."""
 
+from dataclasses import replace
+
+import equinox as eqx
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -131,6 +135,17 @@ def test_tracking_bridges_a_gap_and_widens_in_it(fit, runs):
     assert (smoothed[5] > 2 * smoothed[1]).all()
     assert (filtered[2:8].diff("step") > 0).all()
     assert (filtered[7] > 1.5 * smoothed[7]).all()
+
+
+def test_another_fit_of_the_same_shape_tracks_without_compiling(fit, runs, caplog):
+    images, actions = runs[1][0], runs[2][0]
+    learned = fit._problem.learned
+    faster = eqx.tree_at(lambda each: each.dynamics.limits.strength, learned, replace_fn=lambda x: x / 2)
+    other = replace(fit, _problem=replace(fit._problem, learned=faster))
+    usual = fit.track(images, actions)["mean"]
+    with jax.log_compiles():
+        assert not np.allclose(other.track(images, actions)["mean"], usual, atol=1e-3)
+    assert "XLA compilation" not in caplog.text
 
 
 def test_tracking_beats_reading_noisy_images_one_by_one(fit, runs):
