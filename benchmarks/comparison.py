@@ -1,6 +1,6 @@
-"""Cross-validation of networks: its time, its memory, and whether the true family wins.
+"""Cross-validation of networks: its cost at 1,000 nodes, and whether the true family wins.
 
-python benchmarks/comparison.py time|memory|families
+python benchmarks/comparison.py memory|families
 """
 
 import sys
@@ -19,17 +19,6 @@ MODELS = {"space": be.LatentSpace(), "blocks": be.BlockModel()}
 def timed(function, *arguments, **options):
     began = time.process_time()
     return function(*arguments, **options, **QUIET), time.process_time() - began
-
-
-def les_miserables():
-    network, results = be.Network(nx.les_miserables_graph(), weight=None), {}
-    for name, model in MODELS.items():
-        fit, fitting = timed(model.fit, network)
-        results[name], seconds = timed(fit.loo)
-        plain, table = fit.loo(refit="never", **QUIET), results[name].pointwise
-        print(f"{results[name]}\nFit {fitting:.1f} s, loo {seconds:.1f} s. Without refits elpd is {plain.elpd:.1f}.")
-        print(f"{(table['pareto_k'] > 0.7).sum()} pairs have k above 0.7.")
-    print(be.compare(results).to_string())
 
 
 def memory():
@@ -56,4 +45,4 @@ def families():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", be.ConvergenceWarning)
-    {"time": les_miserables, "memory": memory, "families": families}[sys.argv[1]]()
+    {"memory": memory, "families": families}[sys.argv[1]]()

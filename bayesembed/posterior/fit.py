@@ -37,8 +37,6 @@ MOST_SCORES = 500_000_000  # that `score_draws` returns: 4 GB
 REPLICATES = 200
 _MOST_THREADS = 4  # each may hold a simulated data set
 _MOST_TRACES = 8
-_VIEWED_PARAMETERS, _REPORTED_PARAMETERS = 12, 60
-_WITHOUT_MODEL = "It was loaded without its model. `be.load(path, model=...)` brings back predictions and checks."
 _CHECK_NOTES = {
     "none": "All data sets are simulated from one point estimate, so the intervals leave out its uncertainty.",
     "bootstrap": "The data sets are simulated from bootstrap replicates, not from a posterior.",
@@ -253,15 +251,10 @@ class Fit:
 
         Its map shows and searches the `attributes` of nodes or people that are named, and holds no others.
         """
-        from bayesembed.plots.look import without_glyph_warnings
-        from bayesembed.plots.report import render_page, revealing
+        from bayesembed.posterior.sections import report_page
 
         path = require_writable(path)
-        with without_glyph_warnings():
-            overview = self._overview() if attributes is None else revealing(self._overview(), attributes)
-            sections = [*overview, *self._findings(), *self._checks()]
-            sections += self._parameters(_REPORTED_PARAMETERS, with_traces=self.engine.exact)
-            page = render_page(self._title, self.diagnostics.verdict, self.diagnostics.ok, sections)
+        page = report_page(self, attributes)
         with replacing(path) as file:
             file.write(page.encode())
         return path
@@ -297,14 +290,9 @@ class Fit:
         return "\n".join([self._title, *self._description(), repr(self.diagnostics)])
 
     def _repr_html_(self) -> str:
-        from bayesembed.plots.look import without_glyph_warnings
-        from bayesembed.plots.report import render_fragment
+        from bayesembed.posterior.sections import notebook_view
 
-        with without_glyph_warnings():
-            sections = self._overview()
-            if all(section.figure is None for section in sections):
-                sections += self._parameters(_VIEWED_PARAMETERS, with_traces=True)
-            return render_fragment(self._title, self.diagnostics.verdict, self.diagnostics.ok, sections)
+        return notebook_view(self)
 
     @property
     def _title(self) -> str:
@@ -381,17 +369,6 @@ class Fit:
             kept = f"estimates on {counted(self._n_draws, 'resampled data set')}"
         return [*self._problem.describe(), f"The {self.engine.name} engine kept {kept}."]
 
-    def _overview(self) -> list["Section"]:
-        """The notebook's view, with which the report begins. Traces are left to go with the parameters."""
-        from bayesembed.plots import traces
-        from bayesembed.plots.report import Section
-
-        sections = [Section("", bullets=self.diagnostics.problems)] if self.diagnostics.problems else []
-        sections.append(Section("", paragraphs=self._description() + [_WITHOUT_MODEL] * (self.model is None)))
-        if (figure := self.plot()).get_label() != traces.DESCRIPTION:
-            sections.append(Section("", figure=figure, point_map=self._point_map()))
-        return sections
-
     def _point_map(self) -> "PointMap | None":
         """What can be searched and hovered in place of the main picture."""
         from bayesembed.plots.point_map import PointMap
@@ -401,27 +378,17 @@ class Fit:
         except MissingPiece:
             return None
 
+    def _highlights(self) -> list["Section"]:
+        """What a model adds to the notebook's view, with which the report begins."""
+        return []
+
     def _findings(self) -> list["Section"]:
         """What a model adds to the report."""
         return []
 
-    def _reported_check(self) -> Check:
+    def _reported_check(self) -> Check | str:
+        """The report's check, or why there is none."""
         return self.check()
-
-    def _checks(self) -> list["Section"]:
-        from bayesembed.posterior.sections import check_section
-
-        try:
-            return [check_section(self._reported_check())]
-        except MissingPiece:
-            return []
-
-    def _parameters(self, most: int, *, with_traces: bool) -> list["Section"]:
-        from bayesembed.plots.report import Section
-        from bayesembed.posterior.sections import parameter_section
-
-        traces = [Section("Traces", figure=self.plot_traces())] if with_traces and self._n_draws > 1 else []
-        return [parameter_section(self.summary(), most), *traces]
 
 
 def _as_hashable(column: pd.Series) -> pd.Series:

@@ -191,7 +191,9 @@ class _Ranker:
         for draws, scores in chain([(slice(None), chosen)], in_threads(rivals, range(len(pieces)), self.threads)):
             _count_rivals(scores, chosen[draws], above[draws], tied[draws])
         parts = slices(len(best), max(1, _CACHED_CELLS // 2 // self.n_draws))
-        return np.vstack([self._columns(*(x[:, part].T.copy() for x in (chosen, above, tied))) for part in parts])
+        return np.vstack(
+            [self._columns(chosen[:, x].T.copy(), above[:, x].T.copy(), tied[:, x].T.copy()) for x in parts]
+        )
 
     def _through_file(self, chosen: Ints, others: Ints) -> Floats:
         chosen_blocks = list(blocks(chosen, self.n_draws))

@@ -18,14 +18,13 @@ from bayesembed.models.program.saved_data import saved_layout
 from bayesembed.models.program.scores import SiteEntries
 from bayesembed.models.program.sites import CannotSimulate
 from bayesembed.posterior import ranking
+from bayesembed.posterior.checks import Check
 from bayesembed.posterior.fit import Fit
 from bayesembed.posterior.problem import Scores, flatten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from bayesembed.plots.report import Section
 
 
 class ProgramFit(Fit):
@@ -124,10 +123,8 @@ class ProgramFit(Fit):
     def _scores(self, table: pd.DataFrame, kind: str | None) -> Scores:
         return self._problem.score_table(flatten(self._aligned), table, kind)
 
-    def _checks(self) -> list["Section"]:
-        from bayesembed.plots.report import Section
-
+    def _reported_check(self) -> Check | str:
         try:
-            return super()._checks()
+            return self.check()
         except CannotSimulate as error:
-            return [Section("Checks", paragraphs=[str(error)])]
+            return str(error)

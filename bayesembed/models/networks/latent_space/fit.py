@@ -188,14 +188,12 @@ class LatentSpaceFit(NetworkFit):
             inner=structure.inner,
         )
 
-    def _overview(self) -> list["Section"]:
+    def _highlights(self) -> list["Section"]:
         from bayesembed.plots.report import Section
 
-        sections = super()._overview()
-        if self._problem.structure.covariates:
-            about = "In log odds per unit, with 90% intervals."
-            sections.append(Section("Coefficients", [about], table=self.coefficients()))
-        return sections
+        if not self._problem.structure.covariates:
+            return []
+        return [Section("Coefficients", ["In log odds per unit, with 90% intervals."], table=self.coefficients())]
 
     def _missing_search(self) -> Search:
         return missing_search(self._problem.affinity, self.data)
