@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from bayesembed.data.errors import DataError
 from bayesembed.numerics.arrays import Floats, spaced
@@ -27,6 +28,7 @@ _SCRIPTS = ("atlas", "camera", "painter", "labels", "search", "gestures", "panel
 _PROB = 0.9
 _LONGEST_TEXT = 80
 _NEAREST = 5
+_TREE_DIMENSIONS = 15  # in more, a tree searches no faster than a comparison with all
 _FEWEST_TIMES = 5  # that are kept, however many things must then be left out
 _RESOLUTION = 1e-4  # of the span of the central points, at the coarsest
 
@@ -191,8 +193,6 @@ class _Selection:
         return [part.tolist() for part in np.split(ends, np.searchsorted(starts, np.arange(1, len(self.rows))))]
 
     def _nearest(self) -> list[list[int]]:
-        from sklearn.neighbors import NearestNeighbors
-
         means: Floats = self.means[self.rows]
         if self.whole.inner:
             means = means / np.linalg.norm(means, axis=1, keepdims=True).clip(1e-300)
@@ -202,8 +202,8 @@ class _Selection:
             own = np.flatnonzero((frames == frame) & (squares == square))
             others = np.flatnonzero((frames == frame) & (squares != square)) if self.shape_names else own
             if len(others):
-                search = NearestNeighbors(n_neighbors=min(_NEAREST + 1, len(others))).fit(means[others])
-                for row, found in zip(own, others[search.kneighbors(means[own], return_distance=False)], strict=True):
+                closest = _closest(means[own], means[others], min(_NEAREST + 1, len(others)))
+                for row, found in zip(own, others[closest], strict=True):
                     nearest[row] = found[found != row][:_NEAREST].tolist()
         return nearest
 
@@ -269,3 +269,11 @@ def _sources() -> tuple[str, str]:
         return re.sub(r"^\s*(//.*\n|/\*.*\*/\n)?", "", (folder / name).read_text("utf-8"), flags=re.MULTILINE)
 
     return "".join(read(f"{name}.js") for name in _SCRIPTS), read("map.css")
+
+
+def _closest(points: Floats, among: Floats, count: int) -> Any:
+    if among.shape[1] <= _TREE_DIMENSIONS:
+        return KDTree(among).query(points, range(1, count + 1))[1]
+    from sklearn.neighbors import NearestNeighbors  # which takes longer to import than most maps take to make
+
+    return NearestNeighbors(n_neighbors=count).fit(among).kneighbors(points, return_distance=False)
