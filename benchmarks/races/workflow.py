@@ -59,7 +59,7 @@ def races(data):
             result, seconds, megabytes = measured(partial(fit.loo, progress=False))
             quality = f"elpd {result.elpd:,.1f}, with {result.refits} refits"
             ours = Lap("bayesembed", seconds, reweighted.ours.compiling, quality, megabytes=megabytes)
-            yield reweighted._replace(case=f"default `loo` against none with refits, {name}", ours=ours)
+            yield reweighted._replace(case=f"`loo` with refits, against ArviZ without, {name}", ours=ours)
 
 
 def race(case, quality, ours, peer):
@@ -142,7 +142,8 @@ class Plain:
 
     def loo(self):
         values = self._log_likelihood(self.draws, *self.pairs, self.adjacency[self.pairs].astype(np.float32))
-        by_pair = xr.Dataset({"tied": (("chain", "draw", "pair"), np.asarray(values).reshape(*self.shape, -1))})
+        values = np.asarray(values, float).reshape(*self.shape, -1)  # in single precision, ArviZ's elpd is NaN
+        by_pair = xr.Dataset({"tied": (("chain", "draw", "pair"), values)})
         idata = az.from_dict({})  # which every version of ArviZ takes
         idata["posterior"], idata["log_likelihood"] = self.posterior, by_pair
         return az.loo(idata, pointwise=True, reff=1.0)
