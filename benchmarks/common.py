@@ -53,5 +53,13 @@ def simulated(n, seed, model=None):
     return (model or be.LatentSpace()).simulate(like=nx.empty_graph(n), seed=seed)
 
 
+def first_stage(model, world, transitions):
+    """What an E2C would train first, on random actions in a world."""
+    from bayesembed.models.dynamics.e2c.training import Episodes, Lens, Limits, mapping_stage  # which loads JAX
+
+    episodes = Episodes.of(data := be.Transitions.from_env(world, transitions, 0))
+    return mapping_stage(model, Lens.of(episodes.images), episodes, Limits.of(data.low, data.high))
+
+
 def show(rows):
     print(pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format), flush=True)
