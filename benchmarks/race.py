@@ -3,8 +3,9 @@
 python benchmarks/race.py DATA [JOB ...] [--dry]
 
 Each job runs in a new process, held to as many cores as it names (on Linux). A job whose peer is not installed is
-skipped and keeps its last results. Peers: pip install pymc nutpie pecanpy tomotopy statsmodels dynamax torch.
-For graph-tool, set GRAPH_TOOL_PYTHON to an interpreter that has it.
+skipped and keeps its last results. Peers: pip install pymc nutpie tomotopy statsmodels dynamax torch.
+Two need environments of their own, whose interpreters GRAPH_TOOL_PYTHON and PECANPY_PYTHON name: graph-tool (from
+conda-forge), and PecanPy (pip install pecanpy 'numpy<2').
 """
 
 import argparse

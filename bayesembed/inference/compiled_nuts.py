@@ -1,25 +1,27 @@
 """NUTS on a model's compiled density, with its step size and scales tuned during warm-up."""
 
 import math
+from itertools import pairwise
 
 import numba
 import numpy as np
 
 from bayesembed.inference.engine import Arrays, Batch, Compiled, Generator, Vector
-from bayesembed.inference.trajectory import transition
+from bayesembed.inference.trajectory import Tuned, transitions
 
-_EARLY_DEPTH = 5  # long trajectories are wasted while the scales are still rough
+_EARLY_SHARE, _EARLY_DEPTH = 0.2, 5  # long trajectories are wasted while the scales are still rough
 
 
 class CompiledNUTS:
     def __init__(self, compiled: Compiled, warmup: int, target_accept: float, max_depth: int) -> None:
         self.compiled, self.warmup, self.target_accept, self.max_depth = compiled, warmup, target_accept, max_depth
-        self.window_ends = {int(warmup * share) for share in (0.05, 0.1, 0.2, 0.4, 0.8)}
+        self.window_ends = {int(warmup * share) for share in (0.05, 0.1, _EARLY_SHARE, 0.4, 0.8)}
         # Typed by its signature, the density is a plain pointer, so one cached kernel serves every process.
         vector, data = numba.float64[::1], numba.typeof(compiled.data)
         density = numba.types.FunctionType(numba.float64(vector, vector, data))
         rng = numba.typeof(np.random.default_rng())
-        self.transition = transition.compile((density, data, vector, vector, vector, numba.float64, numba.int64, rng))
+        chain = numba.types.NamedTuple((vector, vector, vector, numba.int64[::1], numba.float64[:, :, ::1]), Tuned)
+        self.transitions = transitions.compile((density, data, chain, numba.int64, numba.int64, numba.float64, rng))
 
     def start(self, rng: Generator) -> Arrays:
         position = self.compiled.density.start(rng)
@@ -30,34 +32,26 @@ class CompiledNUTS:
             "scale": 1 / np.maximum(np.abs(gradient), 1),
             "log_step": np.array(math.log(0.1)),
             "window_steps": np.array(0),
-            "moments": np.zeros((2, 2, len(position))),  # sums and sums of squares, of position and gradient
+            "moments": np.zeros((2, 2, len(position))),
         }
 
     def warm(self, state: Arrays, steps: range, rng: Generator) -> None:
-        for number in steps:
-            depth = min(self.max_depth, _EARLY_DEPTH) if number < 0.2 * self.warmup else self.max_depth
-            gradient, (acceptance, _, _) = self._move(state, depth, rng)
-            state["window_steps"] += 1
-            state["log_step"] += (acceptance - self.target_accept) / state["window_steps"] ** 0.7
-            point = np.stack([state["position"], gradient])
-            state["moments"] += np.stack([point, point**2])
-            if number + 1 in self.window_ends and state["window_steps"] >= 10:
+        ends = sorted({steps.start, steps.stop, *(end for end in self.window_ends if end in steps)})
+        for first, stop in pairwise(ends):
+            is_early = first < int(_EARLY_SHARE * self.warmup)
+            depth = min(self.max_depth, _EARLY_DEPTH) if is_early else self.max_depth
+            self._move(state, stop - first, depth, self.target_accept, rng)
+            if stop in self.window_ends and state["window_steps"] >= 10:
                 self._rescale(state)
 
     def draw(self, state: Arrays, steps: range, rng: Generator) -> Batch:
-        positions, records = np.empty((len(steps), len(state["position"]))), []
-        for position in positions:
-            records.append(self._move(state, self.max_depth, rng)[1])
-            position[:] = state["position"]
-        stats = zip(("acceptance_rate", "n_steps", "diverging"), map(np.array, zip(*records, strict=True)), strict=True)
-        return Batch(self.compiled.density.sites(positions), dict(stats))
+        positions, (acceptance, leapfrogs, diverged) = self._move(state, len(steps), self.max_depth, 0, rng)
+        stats = {"acceptance_rate": acceptance, "n_steps": leapfrogs.astype(int), "diverging": diverged > 0}
+        return Batch(self.compiled.density.sites(positions), stats)
 
-    def _move(self, state: Arrays, depth: int, rng: Generator) -> tuple[Vector, tuple[float, int, bool]]:
-        _, function, data = self.compiled
-        gradient = np.empty_like(state["position"])
-        # The step is varied, so that no period of the dynamics resonates with it.
-        step = math.exp(state["log_step"]) * rng.uniform(0.9, 1.1)
-        return gradient, self.transition(function, data, state["position"], gradient, state["scale"], step, depth, rng)
+    def _move(self, state: Arrays, count: int, depth: int, accept: float, rng: Generator) -> tuple[Vector, Vector]:
+        chain = Tuned(*(np.atleast_1d(state[name]) for name in Tuned._fields))
+        return self.transitions(self.compiled.function, self.compiled.data, chain, count, depth, accept, rng)
 
     @staticmethod
     def _rescale(state: Arrays) -> None:

@@ -31,7 +31,8 @@ def default_engine(network: Network, structure: Structure) -> Engine:
         return SVI(steps=600, max_draws=100) if is_huge else SVI()
     # A vanishing axis or a tight cluster makes a funnel, in which the usual steps diverge.
     accept = 0.95 if "axis_scale" in structure.sites else 0.9 if structure.clusters else NUTS.target_accept
-    return NUTS(target_accept=accept, max_draws=NUTS.max_draws if size <= _LONG_RUNS_UP_TO else 2500)
+    warmup = 300 if accept == NUTS.target_accept else NUTS.warmup  # the start and the coordinates leave little to tune
+    return NUTS(warmup, accept, max_draws=NUTS.max_draws if size <= _LONG_RUNS_UP_TO else 2500)
 
 
 def _listed(network: Network, structure: Structure) -> int:

@@ -16,11 +16,18 @@ def dyad(directed: bool, out: Lanes, back: Lanes, bond: Lanes) -> tuple[Lanes, L
 
     It takes the two affinities and `exp(reciprocity)`.
     """
-    out_decay = decay(out)
+    return dyad_given(directed, out, back, (decay(out), decay(back)), bond)
+
+
+@borrowing
+def dyad_given(
+    directed: bool, out: Lanes, back: Lanes, decays: tuple[Lanes, Lanes], bond: Lanes
+) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
+    """Likewise, given the `decay` of each affinity."""
+    out_decay, back_decay = decays
     out_yes = if_positive(out, 1, out_decay)
     if not directed:
         return maximum(out, 0), 1 + out_decay, out_yes / (1 + out_decay), full(0), full(0)
-    back_decay = decay(back)
     back_yes, back_no = if_positive(back, 1, back_decay), if_positive(back, back_decay, 1)
     both = out_yes * back_yes * bond
     with_out, with_back = out_yes * back_no + both, if_positive(out, out_decay, 1) * back_yes + both

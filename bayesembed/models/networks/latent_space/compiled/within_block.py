@@ -1,6 +1,6 @@
 """The log likelihood of all pairs within a block, and its gradient.
 
-One node's pairs are visited at a time, in three short passes. In a single long one, each step would wait for the last.
+One node's pairs are visited at a time, in short passes. In a single long one, each step would wait for the last.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.models.networks.latent_space.compiled.blocks import BACK, OUT, Blocks
-from bayesembed.models.networks.latent_space.compiled.dyads import SAFE_DIRECTED_PRODUCT, SAFE_PRODUCT, dyad
+from bayesembed.models.networks.latent_space.compiled.dyads import SAFE_DIRECTED_PRODUCT, SAFE_PRODUCT, dyad_given
 from bayesembed.models.networks.latent_space.compiled.layout import (
     INTERCEPT,
     SMOOTHING,
@@ -26,19 +26,19 @@ from bayesembed.numerics.lanes import (
     Lanes,
     add,
     aligned,
+    decay,
     exp,
     full,
     if_positive,
     inverse_sqrt,
     load,
     log,
-    maximum,
     minimum,
     store,
     total,
 )
 
-_STIFFNESS = 2
+_STIFFNESS, _DECAY = 2, 3
 
 
 class _Block(NamedTuple):
@@ -47,7 +47,8 @@ class _Block(NamedTuple):
     states: NDArray[np.uint8]
     columns: Singles  # of the nodes' rows
     pulls: Singles  # the slopes by those
-    pairs: Singles  # of one node: the affinities OUT and BACK, and the _STIFFNESS
+    own: Singles  # by place and column, the rest of the slopes: from the pairs with later places
+    pairs: Singles  # of one node: the affinities OUT and BACK, the _STIFFNESS, and the _DECAY of each affinity
     row: Row
 
 
@@ -76,6 +77,9 @@ def _find_affinities(layout: Layout, block: _Block, i: int, first: int, intercep
         if layout.directed:
             back = receiving + load(columns, (dim, j)) + load(block.row.sums, (BACK, j))
             store(block.pairs, (BACK, j), back + closeness)
+    for way in range(1 + layout.directed):
+        for j in range(first, columns.shape[1], WIDTH):
+            store(block.pairs, (_DECAY + way, j), decay(load(block.pairs, (way, j))))
 
 
 @borrowing
@@ -86,13 +90,12 @@ def _weigh(directed: bool, block: _Block, i: int, first: int, reciprocity: Lanes
     for start in range(first, padded, stride):
         product = full(1)
         for j in range(start, min(start + stride, padded), WIDTH):
-            out, back, state = (
-                load(block.pairs, (OUT, j)),
-                load(block.pairs, (BACK, j)),
-                load(block.states, (OUT, i, j)),
-            )
-            common, factor, out_chance, back_chance, both_chance = dyad(directed, out, back, bond)
-            observed, tied = minimum(state, UNTIED), maximum(state - UNTIED, 0)
+            out, back = load(block.pairs, (OUT, j)), load(block.pairs, (BACK, j))
+            decays = load(block.pairs, (_DECAY + OUT, j)), load(block.pairs, (_DECAY + BACK, j))
+            common, factor, out_chance, back_chance, both_chance = dyad_given(directed, out, back, decays, bond)
+            state = load(block.states, (OUT, i, j))
+            observed = minimum(state, UNTIED)
+            tied = state - observed
             value += tied * out - observed * common
             product *= if_positive(observed, factor, 1)
             store(block.row.slopes, (OUT, j), tied - observed * out_chance)
@@ -108,25 +111,29 @@ def _weigh(directed: bool, block: _Block, i: int, first: int, reciprocity: Lanes
 @borrowing
 def _pull(layout: Layout, block: _Block, i: int, first: int) -> float:
     """Pass the slopes by the affinities on to the nodes. Returns their sum."""
-    dim, padded, summed = dim_of(layout), block.columns.shape[1], 0.0
-    for way in range(1 + layout.directed):
-        own = full(0)
-        for j in range(first, padded, WIDTH):
-            own += load(block.row.slopes, (way, j))
-            add(block.pulls, (dim + layout.directed - way, j), load(block.row.slopes, (way, j)))
-        block.pulls[dim + way, i] += total(own)
-        summed += total(own)
+    dim, padded, sent, received = dim_of(layout), block.columns.shape[1], full(0), full(0)
     for j in range(first, padded, WIDTH):
-        slope = load(block.row.slopes, (OUT, j)) + load(block.row.slopes, (BACK, j))
+        slope = load(block.row.slopes, (OUT, j))
+        sent += slope
+        add(block.pulls, (dim + layout.directed, j), slope)
+        if layout.directed:
+            back = load(block.row.slopes, (BACK, j))
+            received, slope = received + back, slope + back
+            add(block.pulls, (dim, j), back)
         store(block.pairs, (_STIFFNESS, j), slope * load(block.pairs, (_STIFFNESS, j)))
     for axis in range(dim):
         here, own = full(block.columns[axis, i]), full(0)
         for j in range(first, padded, WIDTH):
             tension, there = load(block.pairs, (_STIFFNESS, j)), load(block.columns, (axis, j))
-            own += tension * (there if layout.inner else there - here)
-            add(block.pulls, (axis, j), tension * (here if layout.inner else here - there))
-        block.pulls[axis, i] += total(own)
-    return summed
+            if layout.inner:
+                own += tension * there
+                add(block.pulls, (axis, j), tension * here)
+            else:
+                own += tension * (there - here)
+                store(block.pulls, (axis, j), load(block.pulls, (axis, j)) - tension * (there - here))
+        block.own[i, axis] = total(own)
+    block.own[i, dim], block.own[i, dim + 1] = total(sent), total(received)
+    return total(sent + received)
 
 
 @subroutine
@@ -142,7 +149,7 @@ def add_block(
     """Return the block's share of the log likelihood, and add its gradient to the rows' and the scalars' slopes."""
     width, padded = dim_of(layout) + 2, blocks.states.shape[2]
     row = make_row(terms, members, padded)
-    block = _Block(blocks.states, aligned(width, padded), aligned(width, padded), aligned(3, padded), row)
+    block = _Block(blocks.states, aligned(width, padded), aligned(width, padded), aligned(padded, width), aligned(5, padded), row)
     for place, node in enumerate(members):
         for column in range(width):
             block.columns[column, place] = rows.values[node, column]
@@ -165,7 +172,7 @@ def add_block(
             add_row_slopes(terms, row, first, blocks.scale, slopes)
     for place, node in enumerate(members):
         for column in range(width):
-            rows.slopes[node, column] += blocks.scale * block.pulls[column, place]
+            rows.slopes[node, column] += blocks.scale * (block.pulls[column, place] + block.own[place, column])
     slopes[INTERCEPT] += blocks.scale * by_intercept
     slopes[layout.reciprocity.first] += blocks.scale * by_reciprocity * layout.reciprocity.size
     return blocks.scale * value
