@@ -149,7 +149,9 @@ def add_block(
     """Return the block's share of the log likelihood, and add its gradient to the rows' and the scalars' slopes."""
     width, padded = dim_of(layout) + 2, blocks.states.shape[2]
     row = make_row(terms, members, padded)
-    block = _Block(blocks.states, aligned(width, padded), aligned(width, padded), aligned(padded, width), aligned(5, padded), row)
+    block = _Block(
+        blocks.states, aligned(width, padded), aligned(width, padded), aligned(padded, width), aligned(5, padded), row
+    )
     for place, node in enumerate(members):
         for column in range(width):
             block.columns[column, place] = rows.values[node, column]
