@@ -1,20 +1,19 @@
 """Link prediction with `dim=8`: the AUC on a tenth of the ties and as many non-ties, all hidden from the fit.
 
-    python benchmarks/accuracy.py DATA [network ...] [--protocols FILE]
+    python benchmarks/accuracy.py DATA [network ...]
 
-DATA has a folder for each network, with an edge list `edges.csv` or `edges.csv.gz` somewhere inside. The protocols
-file defines the split and the baselines: `split_links(edges, seed)` returns an object with `n`, `train` and `test`,
+DATA has a folder for each network, with an edge list `edges.csv` or `edges.csv.gz` somewhere inside. Beside it,
+protocols.py defines the split and the baselines: `split_links(edges, seed)` returns an object with `n`, `train` and `test`,
 and `link_baselines(split)` returns AUCs by name.
 """
 
 import argparse
-import importlib
 import resource
-import sys
 import time
 import warnings
 from pathlib import Path
 
+import common
 import pandas as pd
 from common import show
 
@@ -35,15 +34,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("networks", nargs="*", default=["football", "polblogs", "cora", "facebook-pages"])
-    parser.add_argument("--protocols", type=Path, help="by default protocols.py, beside DATA")
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
-    source = options.protocols or options.data.parent / "protocols.py"
-    sys.path.append(str(source.parent))
     warnings.simplefilter("ignore", be.ConvergenceWarning)
     for name in options.networks:
         table = pd.read_csv(min((options.data / name).rglob("edges.csv*")))
-        trials = pd.DataFrame(trial(importlib.import_module(source.stem), table, seed) for seed in range(options.seeds))
+        trials = pd.DataFrame(trial(common.protocols(options.data), table, seed) for seed in range(options.seeds))
         print(f"\n{name}")
         show(trials)
         show([trials.drop(columns="engine").mean()])

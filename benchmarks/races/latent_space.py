@@ -25,7 +25,7 @@ def races(data):
     yield race("Les Misérables, 77", be.Network(nx.les_miserables_graph(), weight=None), chains=2, steps=1000)
     yield race("simulated, 120", be.datasets.latent_space(120, 15)[0], chains=2, steps=500)
     yield race("simulated, 500", be.datasets.latent_space(500, 15)[0], chains=2, steps=200)
-    yield race("simulated, 2,000", be.datasets.latent_space(2000, 15)[0], chains=2, steps=60)
+    yield race("simulated, 2,000", be.datasets.latent_space(2000, 15)[0], chains=2, steps=50)
 
 
 def race(case, network, chains, steps):

@@ -49,7 +49,7 @@ def theirs(split):
 def races(data):
     networks = {
         "Facebook pages": lambda: pd.read_csv(min((data / "facebook-pages").rglob("edges.csv*"))),
-        "a million simulated ties": lambda: pd.DataFrame(be.datasets.latent_space(100_000, 20)[0].pairs),
+        "a million simulated ties": lambda: pd.DataFrame(be.datasets.latent_space(50_000, 40)[0].pairs),
     }
     for case, edges in networks.items():
         split = protocols(data).split_links(edges())

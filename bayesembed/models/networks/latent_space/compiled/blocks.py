@@ -21,7 +21,7 @@ from bayesembed.numerics.lanes import WIDTH
 OUT, BACK, COUNTED, HIDDEN = range(4)
 
 BLOCK_NODES = 1024  # in a larger network blocks shrink, so as to hold about as many pairs in all
-_PAIRS_PER_TIE = 10  # so many pairs in a block take about as long as one listed tie
+_PAIRS_PER_TIE = 5  # so many pairs in a block take about as long as one listed tie
 _FEWEST_BLOCK_NODES = 192
 _CACHED_NODES = 2048  # listed pairs keep their second ends among so many nodes at a time
 
