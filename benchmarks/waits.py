@@ -235,6 +235,8 @@ if __name__ == "__main__":
     for cores in [{core} for core in every_core] if options.side_by_side else [every_core]:
         free_cores.put(cores)
     with ThreadPoolExecutor(free_cores.qsize()) as pool:
-        list(pool.map(partial(measure_model, options=options, free_cores=free_cores), options.models or CASES))
+        jobs = [pool.submit(measure_model, name, options, free_cores) for name in options.models or CASES]
+    for job in jobs:  # a failure waits until the other models are done
+        job.result()
     if not options.dry:
         write_tables(CASES)
