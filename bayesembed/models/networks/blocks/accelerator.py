@@ -80,7 +80,7 @@ class Resampled(NamedTuple):
 def _lay_out_graph(design: Design, observed: Observed) -> Graph:
     n_roles, n = observed.roles.shape
     ends = np.concatenate([observed.ties, observed.missing[: None if design.has_zeros else 0]], dtype=np.int32)
-    places = np.argsort(ends.ravel(), kind="stable").astype(np.int32)
+    places = np.argsort(ends.ravel(), kind="stable").astype(np.uint32)
     return Graph(
         n_nodes=n,
         n_sources=int(observed.roles[0].sum()) * design.bipartite,
@@ -89,7 +89,7 @@ def _lay_out_graph(design: Design, observed: Observed) -> Graph:
         n_ties=len(observed.ties),
         starts=np.r_[0, np.bincount(ends.ravel(), minlength=n).cumsum()],
         tie_counts=np.bincount(observed.ties.ravel(), minlength=n).astype(np.int32),
-        others=ends.ravel()[places ^ 1],
+        others=ends.ravel()[places ^ 1].astype(np.uint32),
         places=places,
         bounds=np.ascontiguousarray(observed.bounds),
         has_zeros=design.has_zeros,

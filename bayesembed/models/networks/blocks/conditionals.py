@@ -18,13 +18,14 @@ from bayesembed.models.networks.blocks.layout import (
     Chain,
     Form,
     Graph,
+    Ints,
     nodes_in,
     opposite,
     roles_of,
 )
 from bayesembed.models.networks.blocks.tally import Tally, boost
 from bayesembed.numerics.arrays import Singles
-from bayesembed.numerics.compiling import inline, subroutine, uncounted
+from bayesembed.numerics.compiling import borrowing, inline, subroutine, uncounted
 from bayesembed.numerics.scalars import log_rising, slice_sampler
 
 Generator = np.random.Generator
@@ -152,8 +153,10 @@ def loosen_rates(graph: Graph, chain: Chain, tally: Tally, priors: Priors, drawn
     Where nearly all pairs are tied the data barely bound a rate from above, but the imputed counts pin it down.
     """
     last, blocks, activity, rate = graph.n_roles - 1, chain.blocks, drawn.activity, drawn.rate
-    ties, factors, ratios = np.zeros(rate.shape), np.zeros(rate.shape), np.zeros(rate.shape)
     ends, used = graph.ends, np.flatnonzero(tally.members)
+    if not _may_be_dense(graph, tally, used):
+        return
+    ties, factors, ratios = np.zeros(rate.shape), np.zeros(rate.shape), np.zeros(rate.shape)
     for tie in range(graph.n_ties):
         ties[_cell(graph, blocks[ends[tie, 0]], blocks[ends[tie, 1]])] += 1
     for block in used:
@@ -182,6 +185,17 @@ def loosen_rates(graph: Graph, chain: Chain, tally: Tally, priors: Priors, drawn
                     rate[other, block] = rate[block, other]
 
 
+@borrowing
+def _may_be_dense(graph: Graph, tally: Tally, used: Ints) -> bool:
+    """Each tie counts at least once, so the counts can rule that out without a look at the ties."""
+    for block in used:
+        for other in used:
+            cell = cell_of(graph, tally, 0, block, other)
+            if cell.events > _DENSE * cell.pairs:
+                return True
+    return False
+
+
 @inline
 def _cell(graph: Graph, block: int, other: int) -> tuple[int, int]:
     return (other, block) if graph.n_roles == 1 and other > block else (block, other)
@@ -192,8 +206,8 @@ def impute_counts(graph: Graph, chain: Chain, drawn: Parameters, rng: Generator)
     last, blocks, activity, rate = graph.n_roles - 1, chain.blocks, drawn.activity, drawn.rate
     ends, counts, loops = graph.ends, chain.counts, chain.loops
     for link in range(len(ends)):
-        i, j = ends[link, 0], ends[link, 1]
-        mean = np.float64(activity[0, i]) * activity[last, j] * rate[blocks[i], blocks[j]]
+        i, j = np.uint32(ends[link, 0]), np.uint32(ends[link, 1])
+        mean = np.float64(activity[0, i]) * activity[last, j] * rate[np.uint32(blocks[i]), np.uint32(blocks[j])]
         counts[link] = _poisson(mean, int(link < graph.n_ties), rng)
     for node in range(graph.n_nodes):
         mean = np.float64(activity[0, node]) * activity[last, node] * rate[blocks[node], blocks[node]]

@@ -173,11 +173,12 @@ def node_gain(
     gain, product = 0.0, 1.0  # factors are gathered, to save logarithms
     for role in roles_of(graph, node):
         size, degree = np.float64(tally.sizes[role, block]), tally.degrees[role, node] * form.degree_corrected
-        gain += (degree + (graph.n_sources > 0 or role == 0)) * math.log(size + 1)
+        log_size = math.log(size + 1)
+        gain += (degree + (graph.n_sources > 0 or role == 0)) * log_size
         if form.degree_corrected:
             mass, total = tally.masses[role, block], tally.totals[role, block]
             gain += log_rising(mass, total) - log_rising(mass + tally.shapes[role, node], total + degree)
-            gain += total * math.log1p(1 / max(size, 1))
+            gain += total * (log_size - math.log(max(size, 1)))
         gain += _more_pairs(graph, tally, priors.between, role, block)
         for place in range(n_near):
             other = tally.near[place]

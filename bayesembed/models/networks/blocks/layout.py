@@ -16,6 +16,7 @@ from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.compiling import borrowing
 
 Ints = NDArray[np.int32]
+Indices = NDArray[np.uint32]  # unsigned, which spares numba's test for negative ones
 
 SCALARS = (
     "within_ties",
@@ -50,8 +51,8 @@ class Graph(NamedTuple):
     n_ties: int
     starts: NDArray[np.int64]  # node i has the slots starts[i] : starts[i + 1], ties first
     tie_counts: Ints  # by node
-    others: Ints  # the node at the far end of each slot
-    places: Ints  # each slot's place in `ends.ravel()`
+    others: Indices  # the node at the far end of each slot
+    places: Indices  # each slot's place in `ends.ravel()`
     bounds: Floats  # of each tie's standardised weight; empty in a binary network
     has_zeros: bool  # if not, every pair is tied and only the weights speak
 

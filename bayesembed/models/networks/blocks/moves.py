@@ -16,6 +16,7 @@ Generator = np.random.Generator
 # A node is offered a new block, a random node's, a neighbour's, or else one to which the neighbour's block is linked.
 _NEW, _RANDOM, _NEIGHBOURS = 0.004, 0.06, 0.4
 _LINKED = 1 - _NEW - _RANDOM - _NEIGHBOURS
+_AHEAD = 128  # slots: most nodes read only one of theirs, so the processor sees no stream to fetch by itself
 _SPLIT_SHARE, _SPLIT_NODES = 0.2, 100  # about so many nodes lie in the blocks that a sweep tries to reshape
 
 
@@ -26,6 +27,10 @@ def move_nodes(
     """Visit each node with a Metropolis step, or a step uphill if `greedy`. Return the new number of blocks."""
     for node in range(graph.n_nodes):
         home, guide, role = np.int64(chain.blocks[node]), -1, 0
+        for ahead in (graph.starts[node] + _AHEAD, graph.starts[node] + _AHEAD + lanes.WIDTH):
+            lanes.prefetch(graph.others, (ahead,))
+            lanes.prefetch(graph.places, (ahead,))
+            lanes.prefetch(tally.slot_counts, (ahead,))
         if graph.tie_counts[node]:
             slot = graph.starts[node] + below(graph.tie_counts[node], rng)
             guide, role = chain.blocks[graph.others[slot]], opposite(graph, graph.places[slot] & (graph.n_roles - 1))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesembed.models.networks.blocks.layout import EVENNESS, Chain, Graph, Ints, nodes_in, opposite, roles_of
+from bayesembed.models.networks.blocks.layout import EVENNESS, Chain, Graph, Indices, Ints, nodes_in, opposite, roles_of
 from bayesembed.numerics.arrays import Floats
 from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
 from bayesembed.numerics.lanes import WIDTH
@@ -30,10 +30,11 @@ class Tally(NamedTuple):
     degrees: Floats
     shapes: Floats  # each node's parameter in the Dirichlet prior of its block's activities
     residuals: Floats  # by tie: the response less the strengths of its ends
+    slot_counts: Ints  # each link's count again, where a node's lie side by side
     # The links of the node that is being moved, by role and block, and the blocks that they reach
     near_counts: Ints
     near_weights: Floats
-    near: Ints
+    near: Indices
     is_near: NDArray[np.bool_]
 
 
@@ -61,9 +62,10 @@ def count(graph: Graph, chain: Chain) -> tuple[Tally, int]:
         degrees=np.zeros((roles, graph.n_nodes)),
         shapes=np.zeros((roles, graph.n_nodes)),
         residuals=np.zeros(len(graph.bounds)),
+        slot_counts=np.empty(len(graph.others), np.int32),
         near_counts=np.zeros((roles, room), np.int32),
         near_weights=np.zeros((roles, weighed, 2)),
-        near=np.zeros(room + 1, np.int32),
+        near=np.zeros(room + 1, np.uint32),
         is_near=np.zeros(room, np.bool_),
     )
     _fill(graph, chain, tally)
@@ -73,23 +75,29 @@ def count(graph: Graph, chain: Chain) -> tuple[Tally, int]:
 @uncounted
 def _fill(graph: Graph, chain: Chain, tally: Tally) -> None:
     last = graph.n_roles - 1
-    for link in range(len(graph.ends)):
-        i, j = graph.ends[link, 0], graph.ends[link, 1]
-        _add_count(graph, tally, 0, chain.blocks[i], chain.blocks[j], chain.counts[link])
-        tally.degrees[0, i] += chain.counts[link]
-        tally.degrees[last, j] += chain.counts[link]
-        if link < len(graph.bounds):
-            tally.residuals[link] = chain.responses[link] - chain.strengths[0, i] - chain.strengths[last, j]
-            _add_weight(graph, tally, 0, chain.blocks[i], chain.blocks[j], 1.0, tally.residuals[link])
-    for node in range(graph.n_nodes):
-        tally.degrees[0, node] += chain.loops[node]
-        tally.degrees[last, node] += chain.loops[node]
+    for node in range(np.uint64(graph.n_nodes)):
+        block, both, received = np.uint32(chain.blocks[node]), 0, 0
+        for slot in _slots(graph, node):
+            role, amount = np.uint32(graph.places[slot] & last), chain.counts[graph.places[slot] >> 1]
+            tally.counts[role, block, np.uint32(chain.blocks[graph.others[slot]])] += amount
+            tally.slot_counts[slot], both, received = amount, both + amount, received + role * amount
+        tally.degrees[0, node] += both - received + chain.loops[node]
+        tally.degrees[last, node] += received + chain.loops[node]
+    for tie in range(len(graph.bounds)):
+        i, j = graph.ends[tie, 0], graph.ends[tie, 1]
+        tally.residuals[tie] = chain.responses[tie] - chain.strengths[0, i] - chain.strengths[last, j]
+        _add_weight(graph, tally, 0, chain.blocks[i], chain.blocks[j], 1.0, tally.residuals[tie])
     for role in range(graph.n_roles):
         evenness = math.exp(chain.scalars[EVENNESS + role])
         for node in nodes_in(graph, role):
             tally.shapes[role, node] = evenness * boost(chain.octaves[role, node])
     for node in range(graph.n_nodes):
         shift(graph, chain, tally, node, 0, chain.blocks[node], 1)
+
+
+@borrowing
+def _slots(graph: Graph, node: int) -> range:
+    return range(np.uint64(graph.starts[node]), np.uint64(graph.starts[np.int64(node) + 1]))
 
 
 @borrowing
@@ -114,13 +122,14 @@ def _add_weight(graph: Graph, tally: Tally, role: int, block: int, other: int, t
 def look_around(graph: Graph, chain: Chain, tally: Tally, node: int) -> int:
     """Sum a node's links by block, and return how many blocks they reach. `look_away` must follow."""
     n_near = 0
-    for slot in range(graph.starts[node], graph.starts[node + 1]):
-        link, role = graph.places[slot] >> 1, graph.places[slot] & (graph.n_roles - 1)
-        block = chain.blocks[graph.others[slot]]
-        tally.near[n_near] = block  # always written but kept only when new, which spares an unpredictable branch
+    for slot in _slots(graph, node):
+        link, role = graph.places[slot] >> 1, np.uint32(graph.places[slot] & (graph.n_roles - 1))
+        block = np.uint32(chain.blocks[graph.others[slot]])
+        # Always written but kept only when new, which spares an unpredictable branch.
+        tally.near[np.uint32(n_near)] = block
         n_near += not tally.is_near[block]
         tally.is_near[block] = True
-        tally.near_counts[role, block] += chain.counts[link]
+        tally.near_counts[role, block] += tally.slot_counts[slot]
         if link < len(graph.bounds):
             tally.near_weights[role, block, TIES] += 1
             tally.near_weights[role, block, SUM] += tally.residuals[link]
