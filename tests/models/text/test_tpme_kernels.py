@@ -25,7 +25,7 @@ def log_likelihood(layout, shares, at, slopes):
     return gradient.log_likelihood(layout, shares, at, slopes, True)
 
 
-def random_mail(people=19, messages=40):
+def random_mail(people=35, messages=40):
     rng = np.random.default_rng(0)
     texts = [[f"w{k}" for k in rng.integers(12, size=rng.integers(6))] for _ in range(messages)]
     recipients = [rng.integers(people, size=rng.integers(4)).tolist() for _ in range(messages)]

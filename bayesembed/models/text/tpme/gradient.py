@@ -13,6 +13,7 @@ from bayesembed.models.text.tpme.layout import (
     POSITION,
     RECEIVER,
     SENDER,
+    SUMMED,
     USED,
     WORD,
     Layout,
@@ -28,7 +29,7 @@ from bayesembed.models.text.tpme.odds import (
     mark_recipients,
 )
 from bayesembed.numerics.arrays import Singles
-from bayesembed.numerics.compiling import kernel, subroutine
+from bayesembed.numerics.compiling import borrowing, kernel, subroutine, uncounted
 from bayesembed.numerics.lanes import WIDTH, add, aligned, clear, full, if_positive, load, log, magnitude, store, total
 
 
@@ -50,7 +51,7 @@ def topic_shares(texts: Texts, topics: NDArray[np.int16], n_topics: int) -> Rows
     return Rows(starts, columns[:size], values[:size])
 
 
-@subroutine
+@uncounted
 def _pass_back(layout: Layout, at: Unknowns, sender: int, by_affinity: Singles, slopes: Unknowns) -> None:
     """Carry the slopes by one sender's affinities back to the effects that make them."""
     blocks, shared, width = layout.blocks, layout.n_topics, at.effects.shape[1]
@@ -81,25 +82,38 @@ def _pass_back(layout: Layout, at: Unknowns, sender: int, by_affinity: Singles, 
             slopes.effects[blocks[DYAD] + sender, person] += shared_slope
 
 
-@subroutine
+@uncounted
 def _pass_back_echoes(layout: Layout, slopes: Unknowns) -> None:
-    for word in range(len(layout.ownership)):
+    for first in range(0, layout.ownership.size, SUMMED):
         used, owned = full(0), full(0)
-        for start in range(0, slopes.effects.shape[1], WIDTH):
-            ownership = load(layout.ownership, (word, start))
-            slope = load(slopes.effects, (layout.blocks[WORD] + word, start))
+        for cell in range(first, min(first + SUMMED, layout.ownership.size), WIDTH):
+            ownership, slope = load(layout.ownership, (0, cell)), load(slopes.effects, (layout.blocks[WORD], cell))
             used += if_positive(ownership, slope, 0)
             owned += ownership * slope
         slopes.scalars[USED] += total(used)
         slopes.scalars[OWNED] += total(owned)
 
 
+@borrowing
+def _pass_back_words(layout: Layout, message: int, by_person: Singles, slopes: Unknowns) -> None:
+    features, width = layout.features, len(by_person)
+    entries = range(np.uint64(features.starts[message]), np.uint64(features.starts[message + 1]))
+    for start in range(0, width, 2 * WIDTH):
+        is_pair = start + WIDTH < width
+        left, right = load(by_person, (start,)), load(by_person, (start + WIDTH * is_pair,))
+        for entry in entries:
+            row, weight = layout.blocks[WORD] + features.columns[entry], features.values[entry]
+            add(slopes.effects, (row, start), weight * left)
+            if is_pair:
+                add(slopes.effects, (row, start + WIDTH), weight * right)
+
+
 @subroutine
 def log_likelihood(layout: Layout, shares: Rows, at: Unknowns, slopes: Unknowns, measuring: bool) -> float:
     """Write the gradient to `slopes`. The value is returned only when `measuring`, since it costs a logarithm more."""
-    width, features, value = at.effects.shape[1], layout.features, 0.0
+    width, value = at.effects.shape[1], 0.0
     topic_odds, by_affinity = aligned(layout.n_topics + 1, width), aligned(layout.n_topics + 1, width)
-    word_odds, signs, first_word = aligned(1, width)[0], aligned(1, width)[0], layout.blocks[WORD]
+    word_odds, signs, by_person = aligned(1, width)[0], aligned(1, width)[0], aligned(1, width)[0]
     parts = aligned(layout.n_topics, WIDTH)
     slopes.scalars[:] = 0
     clear(slopes.effects)
@@ -112,8 +126,10 @@ def log_likelihood(layout: Layout, shares: Rows, at: Unknowns, slopes: Unknowns,
         signs[sender] = 0
         for place in range(layout.sent.starts[sender], layout.sent.starts[sender + 1]):
             message, logs, by_message = layout.sent.columns[place], full(0), full(0)
-            first, n_shares = shares.starts[message], shares.starts[message + 1] - shares.starts[message]
-            entries = range(np.uint64(features.starts[message]), np.uint64(features.starts[message + 1]))
+            first, n_shares = (
+                np.uint64(shares.starts[message]),
+                np.uint64(shares.starts[message + 1] - shares.starts[message]),
+            )
             fill_word_odds(layout, at, message, word_odds)
             mark_recipients(layout, message, signs, 1)
             for start in range(0, width, WIDTH):
@@ -129,12 +145,12 @@ def log_likelihood(layout: Layout, shares: Rows, at: Unknowns, slopes: Unknowns,
                     slope = load(parts, (k,)) * scale
                     add(by_affinity, (shares.columns[first + k], start), slope)
                     sums += slope
-                for entry in entries:
-                    add(slopes.effects, (first_word + features.columns[entry], start), features.values[entry] * sums)
+                store(by_person, (start,), sums)
                 by_message += sums
                 if measuring:
                     logs += magnitude(sign) * log(likelihood)
             mark_recipients(layout, message, signs, -1)
+            _pass_back_words(layout, message, by_person, slopes)
             value += total(logs)
             slopes.scalars[USED] -= layout.mean_echoes[message, 0] * total(by_message)
             slopes.scalars[OWNED] -= layout.mean_echoes[message, 1] * total(by_message)

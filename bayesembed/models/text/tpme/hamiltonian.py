@@ -12,10 +12,10 @@ import numpy as np
 
 from bayesembed.inference.priors import log_prior_and_slope
 from bayesembed.models.text.tpme.gradient import log_likelihood
-from bayesembed.models.text.tpme.layout import KINDS, Layout, Rows
+from bayesembed.models.text.tpme.layout import KINDS, SUMMED, Layout, Rows
 from bayesembed.models.text.tpme.odds import Unknowns, add_echoes
 from bayesembed.numerics.arrays import Floats, Singles
-from bayesembed.numerics.compiling import kernel, subroutine
+from bayesembed.numerics.compiling import borrowing, kernel, subroutine, uncounted
 from bayesembed.numerics.lanes import WIDTH, full, inverse_sqrt, load, log, normal, store, total
 
 _N_KINDS = len(KINDS)
@@ -35,20 +35,40 @@ class Workspace(NamedTuple):
 def place(layout: Layout, work: Workspace, scalars: Floats, effects: Singles) -> None:
     """Set `work.at` to a chain's state."""
     work.at.scalars[:] = scalars
-    for row in range(len(effects)):
-        for start in range(0, effects.shape[1], WIDTH):
-            store(work.at.effects, (row, start), load(effects, (row, start)))
+    for cell in range(0, effects.size, WIDTH):
+        store(work.at.effects, (0, cell), load(effects, (0, cell)))
     add_echoes(layout, work.at)
 
 
-@subroutine
+@uncounted
 def _rescale(layout: Layout, work: Workspace, source: Singles, target: Singles, to_standard: bool) -> None:
+    width = source.shape[1]
     for kind in range(_N_KINDS):
         precision = np.float32(math.exp(-2 * work.at.scalars[kind]))
-        for row in range(layout.blocks[kind], layout.blocks[kind + 1]):
-            for start in range(0, source.shape[1], WIDTH):
-                unit, value = inverse_sqrt(load(work.information, (row, start)) + precision), load(source, (row, start))
-                store(target, (row, start), value / unit if to_standard else value * unit)
+        for cell in range(layout.blocks[kind] * width, layout.blocks[kind + 1] * width, WIDTH):
+            unit, value = inverse_sqrt(load(work.information, (0, cell)) + precision), load(source, (0, cell))
+            store(target, (0, cell), value / unit if to_standard else value * unit)
+
+
+@borrowing
+def _push(
+    work: Workspace, cells: range, precision: float, time: float, turn: tuple[float, float], measuring: bool
+) -> tuple[float, float]:
+    """`_kick` for some effects of one kind. Returns their parts of its value and of the slope by their scale."""
+    twice, outward, (cosine, sine) = full(0), full(0), turn
+    for cell in cells:
+        unit = inverse_sqrt(load(work.information, (0, cell)) + precision)
+        standard, from_prior = load(work.standard, (0, cell)), unit * unit * precision
+        pull, before = unit * load(work.slopes.effects, (0, cell)), load(work.momentum, (0, cell))
+        force = pull + (1 - from_prior) * standard
+        outward += from_prior * (standard * force + 1) - 1
+        momentum = before + time * force
+        if measuring:
+            outer = before if sine else momentum
+            twice += log(from_prior) - from_prior * standard * standard - outer * outer
+        store(work.standard, (0, cell), cosine * standard + sine * momentum)
+        store(work.momentum, (0, cell), cosine * momentum - sine * standard)
+    return total(twice) / 2, total(outward)
 
 
 @subroutine
@@ -64,25 +84,14 @@ def _kick(layout: Layout, shares: Rows, work: Workspace, time: float, turn: floa
         height, slope = log_prior_and_slope(work.priors, scalar, work.at.scalars[scalar])
         value += height
         work.slopes.scalars[scalar] += slope
-    cosine, sine = np.float32(math.cos(turn)), np.float32(math.sin(turn))
+    rotation, width = (np.float32(math.cos(turn)), np.float32(math.sin(turn))), work.standard.shape[1]
     for kind in range(_N_KINDS):
-        precision = np.float32(math.exp(-2 * work.at.scalars[kind]))
-        for row in range(layout.blocks[kind], layout.blocks[kind + 1]):
-            twice, outward = full(0), full(0)
-            for start in range(0, work.standard.shape[1], WIDTH):
-                unit = inverse_sqrt(load(work.information, (row, start)) + precision)
-                standard, from_prior = load(work.standard, (row, start)), unit * unit * precision
-                pull = unit * load(work.slopes.effects, (row, start))
-                outward += (1 - from_prior) * (from_prior * standard * standard - 1) + from_prior * standard * pull
-                before = load(work.momentum, (row, start))
-                momentum = before + time * (pull + (1 - from_prior) * standard)
-                if measuring:
-                    outer = before if turn else momentum
-                    twice += log(from_prior) - from_prior * standard * standard - outer * outer
-                store(work.standard, (row, start), cosine * standard + sine * momentum)
-                store(work.momentum, (row, start), cosine * momentum - sine * standard)
-            value += total(twice) / 2
-            work.slopes.scalars[kind] += total(outward)
+        precision, stop = np.float32(math.exp(-2 * work.at.scalars[kind])), layout.blocks[kind + 1] * width
+        for first in range(layout.blocks[kind] * width, stop, SUMMED):
+            cells = range(first, min(first + SUMMED, stop), WIDTH)
+            part, slope = _push(work, cells, precision, np.float32(time), rotation, measuring)
+            value += part
+            work.slopes.scalars[kind] += slope
     return value
 
 
@@ -116,9 +125,8 @@ def move(
     """Update `scalars` and `effects`, and return the chance of acceptance. `units` has a direction in each column."""
     work.at.scalars[:] = scalars
     _rescale(layout, work, effects, work.standard, True)
-    for row in range(len(effects)):
-        for start in range(0, effects.shape[1], WIDTH):
-            store(work.momentum, (row, start), normal(rng))
+    for cell in range(0, effects.size, WIDTH):
+        store(work.momentum, (0, cell), normal(rng))
     momentum, reach = rng.standard_normal(len(scalars)), step * units
     gain = (momentum**2).sum() / 2
     for number in range(steps + 1):

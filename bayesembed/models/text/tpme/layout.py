@@ -1,7 +1,8 @@
 """Messages and their model, as the arrays that compiled code reads.
 
 The effects are the rows of one matrix, with a column for each person and padded to whole lanes. Each kind fills a
-block of rows and has a scale. The likelihood never sees the padding, which simply follows the prior.
+block of rows and has a scale. The likelihood never sees the padding, which simply follows the prior. Loops
+over all effects index the matrix by `(0, cell)`, which runs on from row to row.
 """
 
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ LEVEL, USED, OWNED = range(len(KINDS), len(KINDS) + 3)
 SCALARS = (*(f"{kind}_scale" for kind in KINDS), "level", "used_word_effect", "owned_word_effect")
 
 MOST_WORD_EFFECTS = 2**20
+SUMMED = 512  # cells that are added up in single precision, before the sum goes on in double
 SMOOTHING = 1e-12  # added to squared distances, so that their roots have a gradient everywhere
 
 Ints = NDArray[np.int64]

@@ -20,7 +20,7 @@ from bayesembed.models.text.tpme.layout import (
     Layout,
 )
 from bayesembed.numerics.arrays import Singles
-from bayesembed.numerics.compiling import borrowing, subroutine
+from bayesembed.numerics.compiling import borrowing, uncounted
 from bayesembed.numerics.lanes import WIDTH, Lanes, exp, full, if_positive, load, maximum, minimum, sqrt, store
 
 
@@ -45,7 +45,7 @@ def distances(layout: Layout, effects: Singles, topic: int, sender: int, start: 
     return sqrt(squared)
 
 
-@subroutine
+@uncounted
 def fill_topic_odds(layout: Layout, at: Unknowns, sender: int, odds: Singles) -> None:
     """One sender's odds by topic and recipient. `odds` has one more row, for scratch."""
     effects, blocks, shared, width = at.effects, layout.blocks, layout.n_topics, at.effects.shape[1]
@@ -64,26 +64,33 @@ def fill_topic_odds(layout: Layout, at: Unknowns, sender: int, odds: Singles) ->
             store(odds, (topic, start), exp(affinity))
 
 
-@subroutine
+@uncounted
 def add_echoes(layout: Layout, at: Unknowns) -> None:
     """Add to the words' own effects what follows from who writes them."""
-    first, used, owned = layout.blocks[WORD], at.scalars[USED], at.scalars[OWNED]
-    for word in range(len(layout.ownership)):
-        for start in range(0, at.effects.shape[1], WIDTH):
-            ownership = load(layout.ownership, (word, start))
-            own = load(at.effects, (first + word, start)) if first + word < layout.blocks[-1] else full(0)
-            store(at.effects, (first + word, start), own + if_positive(ownership, used + owned * ownership, 0))
+    first, used, owned = layout.blocks[WORD], np.float32(at.scalars[USED]), np.float32(at.scalars[OWNED])
+    with_own = (layout.blocks[-1] - first) * at.effects.shape[1]
+    for cell in range(0, layout.ownership.size, WIDTH):
+        ownership, own = (
+            load(layout.ownership, (0, cell)),
+            load(at.effects, (first, cell)) if cell < with_own else full(0),
+        )
+        store(at.effects, (first, cell), own + if_positive(ownership, used + owned * ownership, 0))
 
 
 @borrowing
 def fill_word_odds(layout: Layout, at: Unknowns, message: int, odds: Singles) -> None:
     features, first = layout.features, layout.blocks[WORD]
     centre = at.scalars[USED] * layout.mean_echoes[message, 0] + at.scalars[OWNED] * layout.mean_echoes[message, 1]
-    for start in range(0, len(odds), WIDTH):
-        sums = full(-centre)
-        for entry in range(np.uint64(features.starts[message]), np.uint64(features.starts[message + 1])):
-            sums += features.values[entry] * load(at.effects, (first + features.columns[entry], start))
+    entries = range(np.uint64(features.starts[message]), np.uint64(features.starts[message + 1]))
+    for start in range(0, len(odds), 2 * WIDTH):  # two sums at once share the work of finding each word's row
+        second = min(start + WIDTH, len(odds) - WIDTH)
+        sums, others = full(-centre), full(-centre)
+        for entry in entries:
+            row, weight = first + features.columns[entry], features.values[entry]
+            sums += weight * load(at.effects, (row, start))
+            others += weight * load(at.effects, (row, second))
         store(odds, (start,), exp(sums))
+        store(odds, (second,), exp(others))
 
 
 @borrowing
