@@ -25,7 +25,7 @@ def log_likelihood(layout, shares, at, slopes):
     return gradient.log_likelihood(layout, shares, at, slopes, True)
 
 
-def random_mail(people=35, messages=40):
+def random_mail(people=19, messages=40):
     rng = np.random.default_rng(0)
     texts = [[f"w{k}" for k in rng.integers(12, size=rng.integers(6))] for _ in range(messages)]
     recipients = [rng.integers(people, size=rng.integers(4)).tolist() for _ in range(messages)]
@@ -35,7 +35,7 @@ def random_mail(people=35, messages=40):
 
 @pytest.mark.parametrize("model", [be.TPME(3, 3), be.TPME.published(40, 1)], ids=["default", "published"])
 def test_the_compiled_likelihood_and_gradient_are_the_programs(model):
-    problem, rng = model.bind(random_mail()), np.random.default_rng(1)
+    problem, rng = model.bind(random_mail(35)), np.random.default_rng(1)
     target = problem.target()
     sweep = target.sweep()
     state = sweep.start(rng)
@@ -43,9 +43,9 @@ def test_the_compiled_likelihood_and_gradient_are_the_programs(model):
     shares = gradient.topic_shares(sweep.texts, state["topics"], model.topics)
 
     def program(scalars, effects):
-        block = {kind: effects[rows_of(sweep.layout, kind), :19] for kind in KINDS}
+        block = {kind: effects[rows_of(sweep.layout, kind), :35] for kind in KINDS}
         block["intercept"] = effects.ravel()[: model.topics]
-        block["position"] = block["position"].reshape(model.topics, model.dim, 19).swapaxes(1, 2)
+        block["position"] = block["position"].reshape(model.topics, model.dim, 35).swapaxes(1, 2)
         block |= {kind: block[kind].ravel() for kind in ("sender", "popularity")}
         values = {f"{kind}_standard": x for kind, x in block.items()} | {f"{kind}_scale": 1.0 for kind in block}
         values |= dict(zip(SCALARS[-3:], scalars[-3:], strict=True))
