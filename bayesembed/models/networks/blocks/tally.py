@@ -78,9 +78,9 @@ def _fill(graph: Graph, chain: Chain, tally: Tally) -> None:
     for node in range(np.uint64(graph.n_nodes)):
         block, both, received = np.uint32(chain.blocks[node]), 0, 0
         for slot in _slots(graph, node):
-            role, amount = np.uint32(graph.places[slot] & last), chain.counts[graph.places[slot] >> 1]
-            tally.counts[role, block, np.uint32(chain.blocks[graph.others[slot]])] += amount
-            tally.slot_counts[slot], both, received = amount, both + amount, received + role * amount
+            side, amount = np.uint32(graph.places[slot] & last), chain.counts[graph.places[slot] >> 1]
+            tally.counts[side, block, np.uint32(chain.blocks[graph.others[slot]])] += amount
+            tally.slot_counts[slot], both, received = amount, both + amount, received + side * amount
         tally.degrees[0, node] += both - received + chain.loops[node]
         tally.degrees[last, node] += received + chain.loops[node]
     for tie in range(len(graph.bounds)):
