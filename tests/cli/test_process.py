@@ -48,7 +48,7 @@ for line in sys.argv[1:]:
     heavy = {"jax", "networkx", "matplotlib", "sklearn", "formulaic", "arviz", "scipy.stats", "scipy.optimize"}
     allowed = {f"fit {name} --help": set() for name in ("LatentSpace", "BlockModel", "LDA", "TPME", "LatentTree")}
     allowed |= {"rank fit.nc source=0": set(), "show fit.nc embedding": set()}
-    allowed["summary fit.nc"] = {"scipy.stats", "scipy.optimize"}  # for ArviZ's statistics
+    allowed["summary fit.nc"] = {"scipy.stats", "scipy.optimize", "matplotlib"}  # which arviz-stats imports
     printed = subprocess.run([sys.executable, "-c", script, *allowed], **PIPES, text=True, check=True).stdout
     loaded = [heavy & set(line.split()) for line in printed.splitlines() if line.startswith("Loaded")]
     assert [names - fair for names, fair in zip(loaded, allowed.values(), strict=True)] == [set()] * len(allowed)
