@@ -42,6 +42,11 @@ def habits(weight: Any, of_pair: Any, of_entity: Any) -> Habits:
     )
 
 
+def _typical_activity(design: Design) -> NDArray[np.float64]:
+    """As an array. A plain number would be compiled in, and other data would compile anew."""
+    return np.full(1, design.typical_activity)
+
+
 def unknowns(design: Design) -> dict[str, Any]:
     """Scales and drifts of positions are lengths, which the axes share."""
     (steps, entities, features), dim = design.shape, design.dim
@@ -61,7 +66,7 @@ def unknowns(design: Design) -> dict[str, Any]:
         "feature_position": walk("feature_position", FEATURE_SCALE, feature_drift, feature_steps, features, dim),
         "popularity": walk("popularity", drawn["popularity_scale"], drawn["popularity_drift"], steps, features),
         "activity": walk("activity", drawn["activity_scale"], drawn["activity_drift"], steps, entities)
-        + design.typical_activity,
+        + _typical_activity(design),
     }
     drawn |= {site: numpyro.deterministic(site, value) for site, value in arrays.items()}
     return drawn | {"fad": drawn["popularity_wobble"] * normal("fad", steps, features)}
@@ -79,7 +84,7 @@ def program(design: Design, observed: Observed) -> None:
     # The Dirichlet-multinomial, summed over the cells that are not zero
     step, entity, feature = observed.cells.T
     masses = jnp.maximum(observed.totals, 1) / drawn["overdispersion"]
-    kept, recalled = habits(drawn.get("habit", 0) / np.exp(design.typical_activity), *observed.earlier)
+    kept, recalled = habits(drawn.get("habit", 0) / np.exp(_typical_activity(design)), *observed.earlier)
     shapes = masses[step, entity] * (kept * shares[step, entity, feature] + recalled)
     cells = (
         jspecial.gammaln(shapes + observed.counts) - jspecial.gammaln(shapes) - jspecial.gammaln(observed.counts + 1)
