@@ -108,7 +108,7 @@ def _dyad(
     return tied * out + np.float32(near.states[j, i] - UNTIED) * back - common, every
 
 
-@borrowing
+@uncounted
 def _presence(layout: Layout, near: Neighbours, state: State, node: int, stop: int) -> Lanes:
     """The log probability of which ties a node has with the nodes before `stop`."""
     value, reciprocity = full(0), load(state, (layout.reciprocity.first,)) * layout.reciprocity.size
@@ -137,7 +137,7 @@ def _weight(layout: Layout, near: Neighbours, state: State, tie: int) -> Lanes:
     return weight_term(layout, full(near.responses[tie]), location, state)[0]
 
 
-@borrowing
+@uncounted
 def node_log_likelihood(layout: Layout, near: Neighbours, state: State, node: int) -> Lanes:
     """The terms that depend on one node."""
     value = _presence(layout, near, state, node, layout.n_nodes)
@@ -177,7 +177,7 @@ def _log_normals(layout: Layout, state: State, part: int, squares: Lanes, count:
     return -0.5 / layout.shares[layout.parts[part, COLUMN]] ** 2 * squares * exp(-2 * log_scale) - count * log_scale
 
 
-@borrowing
+@uncounted
 def nodes_log_prior(layout: Layout, state: State, first: int, stop: int) -> Lanes:
     """Of the nodes from `first` to `stop`, given the scalars."""
     value = full(0)

@@ -26,7 +26,7 @@ _NODE_ATTEMPTS = 3
 _REPLICAS_PER_DRAW = 3
 
 
-@uncounted
+@borrowing
 def _node_density(layout: Layout, near: Neighbours, replicas: Replicas, node: int) -> Lanes:
     likelihood = node_log_likelihood(layout, near, replicas.state, node)
     return load(replicas.ladder, (POWERS,)) * likelihood + nodes_log_prior(layout, replicas.state, node, node + 1)
@@ -52,7 +52,7 @@ def _move_node(layout: Layout, near: Neighbours, replicas: Replicas, node: int, 
         tune(replicas.node_steps, move, accepted, gain)
 
 
-@borrowing
+@uncounted
 def _group_density(layout: Layout, near: Neighbours, replicas: Replicas, members: NDArray[np.int64]) -> Lanes:
     """Pairs within the group count twice, which does no harm: a rigid move leaves them as they were."""
     value = full(0)
@@ -122,21 +122,6 @@ def _move_group(
         tune(replicas.group_steps, group, accepted, 0.0 if flip else gain)
 
 
-@inline
-def _move_all(
-    layout: Layout, near: Neighbours, groups: Groups, unseen: Singles, replicas: Replicas, gain: float, rng: Generator
-) -> Lanes:
-    """Returns the log likelihood."""
-    for row in range(len(replicas.state)):
-        store(replicas.saved, (row,), load(replicas.state, (row,)))
-    for node in range(layout.n_nodes):
-        _move_node(layout, near, replicas, node, gain, rng)
-    for group in range(len(groups.chances)):
-        if rng.random() < groups.chances[group]:
-            _move_group(layout, near, groups, replicas, group, gain, rng)
-    return move_scalars(layout, near, unseen, replicas, gain, rng)
-
-
 @kernel
 def sweep(
     layout: Layout,
@@ -159,7 +144,14 @@ def sweep(
     for number in range(first, first + draws * thin):
         if number % served == 0:
             gain = (1 + number / 4) ** -0.6 if tuning else 0.0
-            log_likelihood = _move_all(layout, near, groups, unseen, replicas, gain, rng)
+            for row in range(len(replicas.state)):
+                store(replicas.saved, (row,), load(replicas.state, (row,)))
+            for node in range(layout.n_nodes):
+                _move_node(layout, near, replicas, node, gain, rng)
+            for group in range(len(groups.chances)):
+                if rng.random() < groups.chances[group]:
+                    _move_group(layout, near, groups, replicas, group, gain, rng)
+            log_likelihood = move_scalars(layout, near, unseen, replicas, gain, rng)
             exchange(
                 replicas.state, replicas.ladder, replicas.lowest_power, log_likelihood, number // served, gain, rng
             )
