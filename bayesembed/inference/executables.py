@@ -56,7 +56,8 @@ def _shared(jaxpr: Any, leaves: list[Any], static: Hashable = (), checked: bool 
     digest, constants = _closures[jaxpr]
 
     places = [getattr(x, "sharding", None) for x in (*constants, *leaves)]
-    key = digest, static, checked, jax.default_device.value, len(constants), *places
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    key = digest, static, checked, device, len(constants), *places
     if checked:  # only now, as each trace numbers its checks anew
         jitted = jax.jit(checkify.checkify(opened, errors=checkify.index_checks))
     compiled = _executables[key] = _executables.pop(key, None) or jitted.lower(constants, leaves).compile()
