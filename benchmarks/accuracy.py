@@ -3,8 +3,8 @@
     python benchmarks/accuracy.py DATA [network ...]
 
 DATA has a folder for each network, with an edge list `edges.csv` or `edges.csv.gz` somewhere inside. Beside it,
-protocols.py defines the split and the baselines: `split_links(edges, seed)` returns an object with `n`, `train` and `test`,
-and `link_baselines(split)` returns AUCs by name.
+protocols.py defines the split and the baselines: `split_links(edges, seed)` returns an object with `n`, `train` and
+`test`, and `link_baselines(split)` returns AUCs by name.
 """
 
 import argparse
