@@ -33,7 +33,9 @@ def executable(function: Any, examples: Any, static: dict[str, Any]) -> Callable
     traced = function.trace(*examples, **static)
     outputs = jax.tree.structure(traced.out_info)
     compiled, constants = _shared(traced.jaxpr, jax.tree.leaves(examples), tuple(static.values()))
-    return lambda *arguments: outputs.unflatten(map(np.array, compiled(constants, jax.tree.leaves(arguments))))
+    return lambda *arguments: jax.tree.unflatten(
+        outputs, map(np.array, compiled(constants, jax.tree.leaves(arguments)))
+    )
 
 
 def index_fault(function: Any, *arguments: Any) -> str | None:
