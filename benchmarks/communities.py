@@ -7,6 +7,7 @@ its original files in `raw`. To compare with graph-tool, set GRAPH_TOOL_PYTHON t
 """
 
 import argparse
+import os
 import resource
 import time
 import warnings
@@ -17,7 +18,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from common import show
-from races.blocks import GRAPH_TOOL, graph_tool, labelled
+from races.blocks import graph_tool, labelled
 from scipy.optimize import linear_sum_assignment
 
 import bayesembed as be
@@ -35,7 +36,7 @@ def real():
         network, truth = labelled(options.data / name)
         models = [be.BlockModel(count), *([be.DER(count)] if count else [])]
         runs = {type(model).__name__: [ours(model, network, seed) for seed in range(options.seeds)] for model in models}
-        if GRAPH_TOOL:
+        if "GRAPH_TOOL_PYTHON" in os.environ:
             turns = graph_tool("search", network, options.seeds, count=count or 0)
             runs["graph-tool"] = [(blocks.to_frame("community"), seconds) for blocks, seconds in turns]
         for method, results in runs.items():

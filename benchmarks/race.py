@@ -40,15 +40,14 @@ def run(job, data):
     # Before any library has counted the cores for its own threads.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: THREADS[job]])
     warnings.simplefilter("ignore")
+    races = []
     try:
-        module = importlib.import_module(f"races.{job}")
+        for race in importlib.import_module(f"races.{job}").races(data):
+            races.append(race)
+            print(page.table(rows(race)), end="\n\n", flush=True)
     except ModuleNotFoundError as error:
         print(f"Skipped {job}: {error}.")
         return []
-    races = []
-    for race in module.races(data):
-        races.append(race)
-        print(page.table(rows(race)), end="\n\n", flush=True)
     return races
 
 

@@ -4,11 +4,7 @@ The two have different priors, so neither's objective can judge both. A search s
 partition is judged by the log probability that one formula then gives to the others, and by the known groups.
 """
 
-import os
-import subprocess
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -17,9 +13,9 @@ import pandas as pd
 import bayesembed as be
 from bayesembed.evaluate import nmi
 from bayesembed.models.networks.blocks.sweep import PASSES
+from races.elsewhere import peer
 from races.record import Lap, Race, compiling, timed
 
-GRAPH_TOOL = os.environ.get("GRAPH_TOOL_PYTHON")
 TURNS, SWEEPS = 3, 25
 RAW = {
     "email-eu-core": ("email-Eu-core.txt", "email-Eu-core-department-labels.txt", {"sep": " ", "header": None}),
@@ -45,13 +41,9 @@ def labelled(folder):
 
 def graph_tool(job, network, turns, **arrays):
     """Each turn's partition and seconds."""
-    with tempfile.TemporaryDirectory() as folder:
-        path, script = Path(folder) / "job.npz", Path(__file__).with_name("graph_tool_peer.py")
-        np.savez(path, ties=network.pairs, turns=turns, **arrays)
-        subprocess.run([GRAPH_TOOL, "-W", "ignore", script, job, path], check=True, capture_output=True)
-        with np.load(path) as result:
-            pairs = zip(result["blocks"], result["seconds"], strict=True)
-            return [(pd.Series(blocks, network.nodes), seconds) for blocks, seconds in pairs]
+    result = peer("graph_tool_peer.py", "GRAPH_TOOL_PYTHON")(job, ties=network.pairs, turns=turns, **arrays)
+    pairs = zip(result["blocks"], result["seconds"], strict=True)
+    return [(pd.Series(blocks, network.nodes), seconds) for blocks, seconds in pairs]
 
 
 def held_out_score(network, blocks, held):
@@ -86,8 +78,8 @@ def race_search(name, whole, truth, loading):
         "judge": partial(held_out_score, network, held=held[(held >= 0).all(axis=1)]),
     }
     ours = lap("bayesembed", [timed(search, network, seed) for seed in range(TURNS)], loading=loading, **judged)
-    peer = lap("graph-tool", graph_tool("search", network, TURNS, count=0), **judged)
-    return Race("Block search", name, 2, ours, [peer])
+    theirs = lap("graph-tool", graph_tool("search", network, TURNS, count=0), **judged)
+    return Race("Block search", name, 2, ours, [theirs])
 
 
 def race_visits(network, truth, loading):
@@ -101,14 +93,11 @@ def race_visits(network, truth, loading):
     work = SWEEPS * PASSES * network.n_nodes
     ours = lap("bayesembed", [(last(fit), seconds) for fit, seconds in turns], truth, loading, work)
     turns = graph_tool("sweep", network, TURNS, blocks=last(warm), passes=SWEEPS * PASSES)
-    peer = lap("graph-tool", turns, truth, work=work)
-    return Race("Block sweep", "Facebook pages, 50 blocks", 3, ours, [peer], unit="visits")
+    theirs = lap("graph-tool", turns, truth, work=work)
+    return Race("Block sweep", "Facebook pages, 50 blocks", 3, ours, [theirs], unit="visits")
 
 
 def races(data):
-    if not GRAPH_TOOL:
-        print("Skipped blocks: GRAPH_TOOL_PYTHON is not set.")
-        return
     loading = compiling(partial(search, be.Network(nx.karate_club_graph()), 0))
     yield race_visits(*labelled(data / "facebook-pages"), loading)
     for name, folder in {"email-Eu-core": "email-eu-core", "Political blogs": "polblogs", "Cora": "cora"}.items():

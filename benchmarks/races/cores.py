@@ -36,7 +36,7 @@ def _race(case, fit, compiled):
             turns.append(taken)
     is_same = fits[1].summary().equals(fits[2].summary())
     two = Lap("bayesembed", np.median(seconds[2]), compiled, "the same draws" if is_same else "other draws")
-    return Race("cores", case, GOAL, two, [Lap("on one thread", np.median(seconds[1]), compiled, "")])
+    return Race("Two cores", case, GOAL, two, [Lap("on one thread", np.median(seconds[1]), compiled, "")])
 
 
 def regression(features, group, outcome=None):

@@ -16,7 +16,8 @@ def peer(script, variable):
     def run(*arguments, **arrays):
         with tempfile.TemporaryDirectory() as folder:
             np.savez(path := Path(folder, "job.npz"), **arrays)
-            subprocess.run([os.environ[variable], Path(__file__).with_name(script), *arguments, path], check=True)
+            command = [os.environ[variable], "-W", "ignore", Path(__file__).with_name(script), *arguments, path]
+            subprocess.run(command, check=True)
             return dict(np.load(path))
 
     return run

@@ -1,6 +1,10 @@
 """What a race measures."""
 
+import ctypes
+import gc
+import re
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -46,3 +50,16 @@ def timed(call, *arguments, **options):
 def compiling(call):
     """Makes a short call twice. Returns the seconds that only the first one needed."""
     return max(timed(call)[1] - timed(call)[1], 0)
+
+
+def measured(call):
+    """The result, the seconds, and how far the process's resident memory rose, whoever allocated it."""
+
+    def megabytes(field):
+        return int(re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or else the call could reuse freed memory unseen
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = megabytes("VmRSS")
+    return *timed(call), megabytes("VmHWM") - before

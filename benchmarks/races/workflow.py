@@ -3,12 +3,8 @@
 The peer's NumPyro calls are jitted, and its draws are on the device beforehand. Memory is read from Linux.
 """
 
-import ctypes
-import gc
-import re
 import statistics
 from functools import partial
-from pathlib import Path
 
 import arviz as az
 import jax
@@ -21,7 +17,7 @@ from plain_numpyro import model
 from scipy.stats import rankdata
 
 import bayesembed as be
-from races.record import Lap, Race, timed
+from races.record import Lap, Race, measured
 
 GOAL, REPLICATES, TOP = 10, 200, 10
 SITES = "intercept", "position_scale", "popularity_scale", "position", "popularity"
@@ -63,7 +59,7 @@ def races(data):
 
 
 def race(case, quality, ours, peer):
-    return Race("workflow", case, GOAL, lap(quality, "bayesembed", ours), [lap(quality, *peer)])
+    return Race("Workflow", case, GOAL, lap(quality, "bayesembed", ours), [lap(quality, *peer)])
 
 
 def lap(quality, who, call):
@@ -75,19 +71,6 @@ def lap(quality, who, call):
         turns.append(measured(call)[1:])
     seconds, megabytes = map(statistics.median, zip(*turns, strict=True))
     return Lap(who, seconds, max(first - seconds, 0), quality(result), megabytes=megabytes)
-
-
-def measured(call):
-    """The result, the seconds, and how far the process's resident memory rose, whoever allocated it."""
-
-    def megabytes(field):
-        return int(re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
-
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)  # or else the call could reuse freed memory unseen
-    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before = megabytes("VmRSS")
-    return *timed(call), megabytes("VmHWM") - before
 
 
 class Plain:
