@@ -100,9 +100,19 @@ def _fill(texts: Texts, order: NDArray[np.int64], rounds: Rounds) -> int:
 
 def resample_abreast(rounds: Rounds, counts: Counts, rng: np.random.Generator) -> None:
     width = counts.by_word.shape[1]
-    tables = counts.topics.view(np.uint16), counts.by_word, counts.rows[TOTAL], zeros(width, WIDTH).view(np.int32)
-    room = zeros(width, WIDTH), zeros(width), zeros(width).view(np.int32), zeros(WIDTH).view(np.int32), zeros(WIDTH)
-    _sweep(rounds, _State(counts.n_topics, *tables, *room), counts.concentrations, rng)
+    state = _State(
+        n_topics=counts.n_topics,
+        topics=counts.topics.view(np.uint16),
+        by_word=counts.by_word,
+        sizes=counts.rows[TOTAL],
+        in_text=zeros(width, WIDTH).view(np.int32),
+        sums=zeros(width, WIDTH),
+        inverses=zeros(width),
+        taken=zeros(width).view(np.int32),
+        old=zeros(WIDTH).view(np.int32),
+        new=zeros(WIDTH),
+    )
+    _sweep(rounds, state, counts.concentrations, rng)
 
 
 @borrowing
@@ -156,7 +166,7 @@ def _move(rounds: Rounds, state: _State, number: int, lanes: int, back: bool, ev
     """Move the tokens of some lanes, and return the ratio of Metropolis and Hastings."""
     one, above, beneath = np.float32(1), 1.0, 1.0
     while lanes:
-        lane, lanes = np.uint64(trailing_zeros(lanes)), lanes & (lanes - 1)
+        lane, lanes = np.uint64(trailing_zeros(lanes)), lanes & (lanes - 1)  # type: ignore[call-arg]
         old, new, word = np.uint16(state.old[lane]), np.uint16(state.new[lane]), rounds.words[number, lane]
         if back:
             old, new = new, old

@@ -72,7 +72,7 @@ def resample_concentrations(
     for start in range(0, len(by_cell), WIDTH):
         filled = positive_bits(load(by_cell, (start,)))
         while filled:
-            cells[int(by_cell[start + trailing_zeros(filled)])] += 1
+            cells[int(by_cell[start + trailing_zeros(filled)])] += 1  # type: ignore[call-arg]
             filled &= filled - 1
     free, n_words = math.log(counts.concentrations[1]), max(texts.n_words, 1)
     counts.concentrations[1] = math.exp(_slice(free, (1.0, float(n_words)), (cells, sizes), priors, 1, rng))

@@ -20,12 +20,13 @@ def two_modes(rows, columns):
     ("network", "setting", "engine"),
     [
         (chain(150), {}, be.Gibbs()),
-        (chain(151), {}, be.NUTS()),
-        (chain(30), {"dim": 4}, be.NUTS()),
+        (chain(151), {}, be.NUTS(warmup=300)),
+        (chain(30), {"dim": 4}, be.NUTS(warmup=300)),
         (chain(30), {"dim": "auto"}, be.NUTS(target_accept=0.95)),
         (chain(300), {"clusters": 3}, be.NUTS(target_accept=0.9)),
         (chain(601), {}, be.SVI()),
-        (two_modes(40, 1000), {}, be.NUTS()),
+        (chain(9000), {"dim": 8}, be.SVI(steps=600, max_draws=100)),
+        (two_modes(40, 1000), {}, be.NUTS(warmup=300)),
         (two_modes(520, 520), {}, be.SVI()),
     ],
 )
