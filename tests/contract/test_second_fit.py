@@ -12,10 +12,11 @@ from numpyro.distributions import LogNormal
 pytestmark = pytest.mark.contract
 
 
-def variant(name, number):
-    """A state space model needs a prior for most engines."""
+def fit(name, engine, number):
     case = next(case for case in cases(number) if type(case.model).__name__ == name)
-    return replace(case, model=replace(case.model, transition_cov=LogNormal())) if name == "StateSpace" else case
+    if name == "StateSpace" and engine != "kalman":  # the other engines need something to infer
+        case = replace(case, model=replace(case.model, transition_cov=LogNormal()))
+    case.fit(engine)
 
 
 @pytest.fixture
@@ -43,9 +44,9 @@ def test_compilations_are_heard(jax_compilations):
 
 @pytest.mark.parametrize(("name", "engine"), [(name, x) for name, case in CASES.items() for x in case.model.engines])
 def test_a_second_fit_compiles_nothing(name, engine, jax_compilations):
-    variant(name, 0).fit(engine)
+    fit(name, engine, 0)
     jax_compilations.clear()
     known = numba_signatures()
-    variant(name, 1).fit(engine)
+    fit(name, engine, 1)
     assert not jax_compilations
     assert not numba_signatures() - known
