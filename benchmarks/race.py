@@ -98,7 +98,7 @@ def draw(races):
     bars = axes.barh(places, [race.ratio - 1 for race in races], left=1, color=colours)
     axes.bar_label(bars, [page.figure(race.ratio) for race in races], padding=3, fontsize=8)
     axes.plot([race.goal for race in races], places, "k|", markersize=11, label="Goal")
-    axes.set_yticks(places, [f"{race.job}: {race.case}" for race in races], fontsize=8)
+    axes.set_yticks(places, [f"{race.job}: {race.case}".replace("`", "") for race in races], fontsize=8)
     axes.set(xscale="log", xlabel="Times as fast as the best peer", ylim=(len(races) - 0.5, -0.5))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(x=0.08)

@@ -1,6 +1,7 @@
 """Smoothed means and covariances of a linear model, in double precision.
 
-We are timed from the matrices to the labelled result. The peers' models are built beforehand, and only smooth.
+Every model is built beforehand, and only smooths. In the last case we alone also read the data, make a fit with its
+draws, and label the result.
 """
 
 import jax
@@ -9,15 +10,10 @@ from dynamax.linear_gaussian_ssm.inference import lgssm_smoother, make_lgssm_par
 from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_STATE_COV, KalmanSmoother
 
 import bayesembed as be
+from bayesembed.numerics.filtering import Filtered
 from races.record import Lap, Race, compiling, timed
 
-CASES = [  # the sizes of the state and of an observation, the steps, the share of entries missing, and the turns
-    (4, 2, 1000, 0, 101),
-    (4, 2, 1000, 0.1, 101),
-    (4, 2, 20_000, 0.1, 21),
-    (64, 32, 1000, 0, 9),
-    (64, 32, 1000, 0.1, 9),
-]
+STEPS = 1000
 
 
 def random_model(n, m, rng):
@@ -33,6 +29,16 @@ def simulated(settings, steps, rng):
 
 
 def ours(settings, data):
+    system = be.StateSpace(*settings).bind(data).given({}).filtered.system
+
+    def run():
+        filtered = Filtered(system, data)
+        return filtered.means(), filtered.covariances()
+
+    return run
+
+
+def whole_fit(settings, data):
     def run():
         states = be.StateSpace(*settings).fit(data, progress=False).states()
         return states["mean"].to_numpy(), states["cov"].to_numpy()
@@ -76,17 +82,24 @@ def laps(runs, turns):
     return list(map(Lap, runs, seconds, compiled, [f"{gap:.0e} from statsmodels" if gap else "" for gap in gaps]))
 
 
-def races(data):
+def race(n, m, missing, contestant=ours, remark=""):
+    """With a state of `n` numbers, and an observation of `m`."""
     rng = np.random.default_rng(0)
-    for n, m, steps, missing, turns in CASES:
-        settings = random_model(n, m, rng)
-        observed = np.where(rng.random((steps, m)) < missing, np.nan, simulated(settings, steps, rng))
-        runs = {
-            "bayesembed": ours(settings, observed),
-            "statsmodels": statsmodels(settings, observed, univariate=False),
-            "statsmodels, univariate": statsmodels(settings, observed, univariate=True),
-        }
-        if not missing:  # dynamax takes no missing values
-            runs["dynamax"] = dynamax(settings, observed)
-        first, *peers = laps(runs, turns)
-        yield Race("Kalman smoother", f"{n}/{m}, {steps:,} steps{', gaps' * bool(missing)}", 2, first, peers)
+    settings = random_model(n, m, rng)
+    observed = np.where(rng.random((STEPS, m)) < missing, np.nan, simulated(settings, STEPS, rng))
+    runs = {
+        "bayesembed": contestant(settings, observed),
+        "statsmodels": statsmodels(settings, observed, univariate=False),
+        "statsmodels, univariate": statsmodels(settings, observed, univariate=True),
+    }
+    if not missing:  # dynamax takes no missing values
+        runs["dynamax"] = dynamax(settings, observed)
+    first, *peers = laps(runs, turns=400 // n + 1)
+    return Race("Kalman smoother", f"{n}/{m}{', gaps' * bool(missing)}{remark}", 2, first, peers)
+
+
+def races(data):
+    for sizes in (4, 2), (64, 32):
+        yield race(*sizes, missing=0)
+        yield race(*sizes, missing=0.1)
+    yield race(4, 2, 0, whole_fit, ", as `fit(y).states()`")
