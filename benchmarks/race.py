@@ -54,7 +54,7 @@ def run(job, data):
 def rows(race):
     """A row for each contestant. The first is ours, and carries the ratio to the best peer."""
     unit = f" {race.unit}/s"
-    verdict = f"**{page.figure(race.ratio)}**", f"{race.goal:g}" + " (missed)" * (race.ratio < race.goal)
+    verdict = f"**{page.figure(race.ratio)}**", f"{race.goal:g}" + (" (missed)" if race.ratio < race.goal else "")
     return [
         {
             "Race": f"**{race.job}**: {race.case}" if lap is race.ours else "",

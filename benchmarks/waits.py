@@ -180,6 +180,7 @@ def measure_model(name, options, free_cores):
                     result["commands"] = in_new_process(cores, from_commands, name, size, folder)
                     print(page.table([commands_row(name, result)]), end="\n\n", flush=True)
             if not options.dry:
+                RESULTS.mkdir(exist_ok=True)
                 path.write_text(as_json(results))
     finally:
         free_cores.put(cores)

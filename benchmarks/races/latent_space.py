@@ -1,7 +1,7 @@
 """Effective draws of tie probabilities: the default `LatentSpace` against the same model in NumPyro and in PyMC.
 
 A lap's work is the median bulk ESS of 500 random pairs, and its time includes the warm-up. The peers start from one of
-our draws. On larger networks their runs are short, as usual ones would take hours.
+our draws, and so all in one mode.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -17,15 +17,12 @@ import bayesembed as be
 from races.record import Lap, Race, compiling, timed
 
 SITES = "intercept", "position_scale", "popularity_scale", "position", "popularity"
-NUTPIE_UP_TO = 500  # nodes
 
 
 def races(data):
     yield race("karate, 34 nodes", be.Network(nx.karate_club_graph(), weight=None), chains=4, steps=1000)
     yield race("Les Misérables, 77", be.Network(nx.les_miserables_graph(), weight=None), chains=2, steps=1000)
     yield race("simulated, 120", be.datasets.latent_space(120, 15)[0], chains=2, steps=500)
-    yield race("simulated, 500", be.datasets.latent_space(500, 15)[0], chains=2, steps=200)
-    yield race("simulated, 2,000", be.datasets.latent_space(2000, 15)[0], chains=2, steps=50)
 
 
 def race(case, network, chains, steps):
@@ -42,9 +39,7 @@ def race(case, network, chains, steps):
 
     with ThreadPoolExecutor(2) as pool:
         run = plain_numpyro.sample(adjacency, pool, chains=chains, warmup=steps, draws=steps, start=start)
-    peers = [lap("NumPyro", *run)]
-    if network.n_nodes <= NUTPIE_UP_TO:
-        peers.append(lap("PyMC, nutpie", *with_nutpie(adjacency != 0, chains, steps, start)))
+    peers = [lap("NumPyro", *run), lap("PyMC, nutpie", *with_nutpie(adjacency != 0, chains, steps, start))]
     ours = _lap(f"bayesembed, {fit.engine.name}", scores, seconds, loading)
     return Race("Latent space", case, 20, ours, peers, "effective draws")
 
