@@ -23,7 +23,7 @@ def write(name, markdown):
     """Replace what stands between `<!-- name -->` and `<!-- end -->`."""
     page = DOCS / "performance.md"
     block = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    text, found = block.subn(lambda _: f"\n{markdown}\n\n", page.read_text(encoding="utf-8"))
+    text, found = block.subn(lambda _: f"\n{markdown}\n\n", page.read_text(encoding="utf-8"), count=1)
     if not found:
         raise LookupError(f"{page} has no block named {name}.")
     page.write_text(text, encoding="utf-8")

@@ -43,7 +43,7 @@ def theirs(split):
     products = vectors[test].prod(axis=1)
     scores = products.sum(axis=1), directions[test].prod(axis=1).sum(axis=1), classifier.decision_function(products)
     auc = max(roc_auc_score(split.test.linked, score) for score in scores)
-    return Lap("PecanPy", result["seconds"], result["compiling"], f"AUC {auc:.3f}")
+    return Lap("PecanPy", float(result["seconds"]), float(result["compiling"]), f"AUC {auc:.3f}")
 
 
 def races(data):
