@@ -37,6 +37,8 @@ CASES = [
     {"weights": "ordinal", "mode": "bipartite", "formula": "sender(year) + receiver(team) + match(team) + pair(near)"},
     {"weights": "positive", "mode": "bipartite", "kernel": "inner"},
     {"dim": "auto"},
+    {"weights": "count", "mode": "directed", "dim": 15},  # a node's two effects lie in different lanes of its row
+    {"weights": "count", "dim": 18},
 ]
 
 
