@@ -2,12 +2,12 @@
 
 import importlib
 import sys
-import time
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
+from races.record import timed
 
 import bayesembed as be
 
@@ -44,9 +44,7 @@ def warm_up(model, data, **options):
 def timed_fit(model, network, **options):
     """A fit and its seconds, once everything is compiled."""
     warm_up(model, network, **options)
-    began = time.perf_counter()
-    fit = model.fit(network, progress=False, **options)
-    return fit, time.perf_counter() - began
+    return timed(model.fit, network, progress=False, **options)
 
 
 def simulated(n, seed, model=None):
