@@ -102,8 +102,13 @@ def precompile(function: Any, *examples: Any, **static: Any) -> Callable[..., An
 
 def as_one_step(function: Any, *arguments: Any) -> Any:
     """Call a jitted part of a program. Outside a trace, that is much quicker than to compile its steps one by one."""
-    is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments))
-    return (function if is_traced else precompile(function, *arguments))(*arguments)
+    leaves = jax.tree.leaves(arguments)
+    if not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+        return precompile(function, *arguments)(*arguments)
+    # A jitted call would hide the arrays that it closes over, and they would be compiled into the whole program.
+    traced = function.trace(*arguments)
+    outputs = jax.core.eval_jaxpr(traced.jaxpr.jaxpr, traced.jaxpr.consts, *leaves)
+    return jax.tree.unflatten(jax.tree.structure(traced.out_info), outputs)
 
 
 def _make_room(function: Any, examples: Any, static: dict[str, Any]) -> None:

@@ -31,7 +31,7 @@ class TreeProgram:
         self.later, self.earlier = np.nonzero(np.tril(same_node, -1))
         blocks = precision[self.nodes[:, None], self.places[:, None], self.places] * same_node
         self.spread = np.linalg.cholesky(np.linalg.inv(blocks))
-        self._follow = jax.jit(partial(TreeProgram._follow_from, self), inline=True)
+        self._follow = jax.jit(partial(TreeProgram._follow_from, self))
 
     def __call__(self) -> None:
         from bayesembed.inference.traced import as_one_step
