@@ -32,15 +32,36 @@ def regression(x, y):
     sample("y", dist.Bernoulli(logits=x @ slopes), obs=y)
 
 
+def process(distances, y):
+    length, noise = sample("length", dist.LogNormal()), sample("noise", dist.LogNormal())
+    cov = jnp.exp(-distances / length) + noise * jnp.eye(len(y))
+    sample("y", dist.MultivariateNormal(covariance_matrix=cov), obs=y)
+
+
+def factors(ties):
+    with plate("node", len(ties)):
+        position = sample("position", dist.Normal().expand([8]).to_event(1))
+    sample("ties", dist.Bernoulli(logits=position @ position.T - 3), obs=ties)
+
+
 def league(home, away, won):
     with plate("team", 100):
         skill = sample("skill", dist.Normal())
     sample("won", dist.Bernoulli(logits=skill[home] - skill[away]), obs=won)
 
 
-def regression_of(rows):
+def process_of(rows):
+    x, y = np.random.default_rng(0).normal(size=(2, rows))
+    return be.Program(process).bind({"distances": np.abs(x[:, None] - x), "y": y}).target()
+
+
+def factors_of(nodes):
+    return be.Program(factors).bind({"ties": np.random.default_rng(0).binomial(1, 0.1, (nodes, nodes))}).target()
+
+
+def regression_of(rows, columns=20):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(rows, 20))
+    x = rng.normal(size=(rows, columns))
     return be.Program(regression).bind({"x": x, "y": 1 * (rng.logistic(size=rows) < x[:, 0])}).target()
 
 

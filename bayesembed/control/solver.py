@@ -12,6 +12,7 @@ from bayesembed.control.planners import AICO, Planner, Result, improve
 from bayesembed.control.plans import Plan, follow, without_feedback
 from bayesembed.control.task import Task
 from bayesembed.data.errors import DataError
+from bayesembed.inference import placement
 
 
 class Solver:
@@ -24,7 +25,7 @@ class Solver:
         numbers, others = eqx.partition(tuple(leaves), lambda leaf: eqx.is_array(leaf) or isinstance(leaf, float))
         numbers = jax.tree.map(lambda x: np.asarray(x, self._dtype) if eqx.is_inexact_array_like(x) else x, numbers)
         # A plan is a long chain of tiny steps, which an accelerator would only slow down.
-        self._task = (structure, others), jax.device_put(numbers, jax.devices("cpu")[0])
+        self._task = (structure, others), jax.device_put(numbers, placement.cpu())
 
     def costs(self, start: Any, sequences: Any) -> Any:
         """The cost of each sequence of actions."""

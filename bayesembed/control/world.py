@@ -10,6 +10,7 @@ from jax.tree_util import Partial
 from numpy.typing import ArrayLike
 
 from bayesembed.control.task import Task
+from bayesembed.inference import placement
 
 try:
     import gymnasium
@@ -106,6 +107,7 @@ class World(gymnasium.Env, ABC):
         return []
 
     @property
+    @placement.on()
     def task(self) -> Task:
         """The task on the true state."""
         ones = jnp.ones(self.action_size)

@@ -15,7 +15,7 @@ from jax.sharding import Mesh
 from numpyro import handlers
 from numpyro.infer.util import log_density
 
-from bayesembed.inference import devices
+from bayesembed.inference import devices, placement
 from bayesembed.inference.engine import Amortised, Arrays, Batch, Generator
 from bayesembed.inference.traced import TRACING, fingerprint
 
@@ -47,22 +47,27 @@ class Training:
 
     def __init__(self, amortised: Amortised, steps: int, mesh: Mesh | None = None) -> None:
         self.amortised, self.warmup = amortised, steps
-        leaves, tree = jax.tree.flatten((like := amortised.networks(jax.random.key(0)), amortised.data))
+        with placement.on():
+            leaves, tree = jax.tree.flatten((like := amortised.networks(jax.random.key(0)), amortised.data))
         # Inside a compiled loop XLA's convolutions take four times as long, and all else takes less.
         self.chunk = 1 if any(np.ndim(leaf) > 2 for leaf in jax.tree.leaves(like)) else _CHUNK
         arrays, others = eqx.partition(tuple(leaves), eqx.is_array)
         programs = _Programs(amortised.model, amortised.guide, amortised.rows, amortised.batch, (tree, others))
         self.is_double = jnp.result_type(float) == np.float64  # the chains' threads do not inherit this setting
-        with TRACING:  # compile before the chains' threads start
+        with TRACING, placement.on():  # compile before the chains' threads start
             state = self.start(np.random.default_rng(0))
             if mesh is not None:
                 program = fingerprint(partial(_loss, programs), arrays, state["weights"], jax.random.key(0), 0.5)
                 devices.agree("the data or the model", (amortised.data, program))
-            self.arrays = jax.device_put(arrays) if mesh is None else devices.copied(arrays, mesh)
             self.moving = ["weights", *(name for name in state if name.startswith("adam_"))]
-            example = self.arrays, [state[name] for name in self.moving], self._counts(state, range(0))
-            self._climb = _climb.lower(programs._replace(mesh=mesh), self.chunk, *example).compile()
+            example = [state[name] for name in self.moving], self._counts(state, range(0))
+            trace = partial(_climb.trace, programs._replace(mesh=mesh), self.chunk)
+            self.device = placement.device_for(lambda: trace(arrays, *example).jaxpr, sharded=mesh is not None)
+            with placement.on(self.device):
+                self.arrays = placement.fetched(arrays) if mesh is None else devices.copied(arrays, mesh)
+                self._climb = placement.compiled(trace(self.arrays, *example).lower())
 
+    @placement.on()
     def start(self, rng: Generator) -> Arrays:
         seed = rng.integers(2**31, dtype=np.int32)
         weights = _weights_of(self.amortised.networks(jax.random.key(seed)))[0]

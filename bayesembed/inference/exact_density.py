@@ -9,6 +9,7 @@ import numpy as np
 from numpyro import handlers
 from numpyro.infer import init_to_feasible
 
+from bayesembed.inference import placement
 from bayesembed.inference.engine import Arrays, Density, Target, Vector
 from bayesembed.inference.traced import TRACING, Call, TracedDensity
 
@@ -28,7 +29,7 @@ def whole(target: Target) -> TracedDensity:
 
 def cost_of_whole(density: TracedDensity) -> float:
     """At most so many minibatch steps take as long as one with every row. It is counted, not timed."""
-    with TRACING, jax.enable_x64(True):
+    with TRACING, placement.on(double=True):
         analysis = jax.jit(Call.potential).lower(density.call, density.origin).cost_analysis() or {}
         feasible = handlers.substitute(density.call.model(), substitute_fn=init_to_feasible)
         plates = [site for site in handlers.trace(feasible).get_trace().values() if site["type"] == "plate"]

@@ -15,6 +15,8 @@ import numpy as np
 from jax.experimental import checkify
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from bayesembed.inference import placement
+
 _MOST_KEPT = 48  # some dozens of NUTS use up the memory maps that Linux allows
 _UNWRITTEN = re.compile(r"jax\.const|callback")  # marks an array or a Python function that the text leaves out
 
@@ -53,7 +55,7 @@ def _shared(jaxpr: Any, leaves: list[Any], static: Hashable = (), checked: bool 
 
     jitted = jax.jit(opened)
     if jaxpr not in _closures:
-        constants = jax.device_put(list(jaxpr.consts), may_alias=False)
+        constants = placement.fetched(list(jaxpr.consts))
         _closures[jaxpr] = _Closure(_digest(jitted.trace(constants, leaves)), constants)
     digest, constants = _closures[jaxpr]
 
@@ -62,7 +64,7 @@ def _shared(jaxpr: Any, leaves: list[Any], static: Hashable = (), checked: bool 
     key = digest, static, checked, device, len(constants), *places
     if checked:  # only now, as each trace numbers its checks anew
         jitted = jax.jit(checkify.checkify(opened, errors=checkify.index_checks))
-    compiled = _executables[key] = _executables.pop(key, None) or jitted.lower(constants, leaves).compile()
+    compiled = _executables[key] = _executables.pop(key, None) or placement.compiled(jitted.lower(constants, leaves))
     if len(_executables) > _MOST_KEPT:
         del _executables[next(iter(_executables))]
     return compiled, constants

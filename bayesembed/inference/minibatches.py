@@ -12,7 +12,7 @@ from numpyro.primitives import Messenger
 
 from bayesembed.inference import devices
 from bayesembed.inference.engine import Generator, Vector
-from bayesembed.inference.traced import Call, TracedDensity, precompile
+from bayesembed.inference.traced import Call, TracedDensity, device_of_gradient, precompile
 
 
 class MinibatchDensity:
@@ -22,11 +22,14 @@ class MinibatchDensity:
         self.start, self.sites, call = density.start, density.sites, density.call
         if mesh is not None:
             devices.agree("the data or the model", (call.arrays, call.fingerprint))
+        call = replace(call, program=_Minibatched(call.program, mesh))
+        self.device = device_of_gradient(call, sharded=mesh is not None)
         with jax.enable_x64(True):
-            self.call = replace(
-                call, program=_Minibatched(call.program, mesh), arrays=devices.copied(call.arrays, mesh)
+            self.call = (
+                call.on(self.device) if mesh is None else replace(call, arrays=devices.copied(call.arrays, mesh))
             )
-        self._potential = precompile(potential_and_gradient, self.call, density.origin, np.uint32(0), mesh=mesh)
+        example = self.call, density.origin, np.uint32(0)
+        self._potential = precompile(potential_and_gradient, *example, device=self.device, mesh=mesh)
 
     def estimate(self, position: Vector, rng: Generator) -> tuple[float, Vector]:
         potential, gradient = self._potential(self.call, position, rng.integers(2**32, dtype=np.uint32))

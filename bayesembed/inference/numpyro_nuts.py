@@ -16,7 +16,7 @@ from numpyro.infer.gibbs import discrete_gibbs_sweep, select_discrete_proposal
 from numpyro.infer.hmc import hmc
 
 from bayesembed.inference.engine import Arrays, Batch, Generator, Target
-from bayesembed.inference.traced import Call, TracedDensity, precompile
+from bayesembed.inference.traced import Call, TracedDensity
 
 _STRETCH = 50
 MOST_TRIALS = 10_000  # of other values for the discrete unknowns in a sweep, each of which runs the whole program
@@ -96,10 +96,10 @@ class NumPyroNUTS:
                 f"{MOST_TRIALS:,}. Sum them out in the program, as `MixtureSameFamily` does."
             )
         settings = warmup, target_accept, max_depth
-        example = call, self.density.origin, np.zeros(2, np.uint32)
-        self._begin = precompile(_begin, *example, settings=settings)
-        leaves = self._begin(*example)
-        self._advance = precompile(_advance, *self._program, leaves, np.int64(0), np.int64(0), settings=settings)
+        example = self.density.origin, np.zeros(2, np.uint32)
+        self._begin = self.density.compile(_begin, *example, settings=settings)
+        leaves = self._begin(call, *example)
+        self._advance = self.density.compile(_advance, lowest, leaves, np.int64(0), np.int64(0), settings=settings)
 
     def start(self, rng: Generator) -> Arrays:
         position, discrete = self.density.find_start(rng)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.deferred import dist, is_instance, jax
+from bayesembed.inference import placement
 from bayesembed.numerics.compiling import inline
 
 _KNOTS = 2**14
@@ -69,7 +70,7 @@ def log_density_of_log(prior: Prior, logs: NDArray[np.float64]) -> NDArray[np.fl
 
 
 def _log_density(prior: Prior, values: NDArray[np.float64], log_jacobian: Any = 0.0) -> NDArray[np.float64]:
-    with jax.enable_x64(True):
+    with placement.on(double=True):
         density = np.asarray(jax.jit(_log_prob)(prior, values))
     return np.where(np.isfinite(density), np.maximum(density + log_jacobian, _FLOOR), _FLOOR)
 

@@ -22,6 +22,7 @@ from numpyro.infer.util import constrain_fn, log_density, potential_energy, unco
 from numpyro.ops.provenance import eval_provenance
 
 from bayesembed.data.errors import DataError
+from bayesembed.inference import placement
 from bayesembed.inference.engine import Arrays, Generator, Target, Vector
 from bayesembed.inference.executables import executable, index_fault
 
@@ -51,13 +52,17 @@ class Call:
     def of(cls, program: Callable[..., Any], arguments: dict[str, Any]) -> Self:
         leaves, tree = jax.tree.flatten(arguments)
         constants = tuple(None if isinstance(leaf, np.ndarray) else leaf for leaf in leaves)
-        with jax.enable_x64(True):
+        with placement.on(double=True):
             arrays = [jax.device_put(leaf) if isinstance(leaf, np.ndarray) else None for leaf in leaves]
         return cls(program, arrays, (tree, constants))
 
     @property
     def size(self) -> int:
         return sum(math.prod(shape) for _, shape in self.shapes)
+
+    def on(self, device: Any) -> Self:
+        with placement.on(device, double=True):
+            return replace(self, arrays=placement.fetched(self.arrays))
 
     def model(self, seed: Any = 0) -> Callable[[], Any]:
         tree, constants = self.constants
@@ -87,9 +92,9 @@ class Call:
         return {name: part.reshape(shape) for (name, shape), part in zip(self.shapes, parts, strict=True)}
 
 
-def precompile(function: Any, *examples: Any, **static: Any) -> Callable[..., Any]:
+def precompile(function: Any, *examples: Any, device: Any = None, **static: Any) -> Callable[..., Any]:
     """A jitted function, compiled for arguments like these, that any thread can call and that returns NumPy arrays."""
-    with TRACING, jax.enable_x64(True):
+    with TRACING, placement.on(device, double=True):
         _make_room(function, examples, static)
         compiled = executable(function, examples, static)
 
@@ -98,6 +103,13 @@ def precompile(function: Any, *examples: Any, **static: Any) -> Callable[..., An
             return compiled(*arguments)
 
     return call
+
+
+def device_of_gradient(call: Call, sharded: bool = False) -> Any:
+    """The device for a program's gradient, and so for the engine that takes it."""
+    with TRACING, placement.on(double=True):
+        example = call, np.zeros(call.size), np.uint32(0)
+        return placement.device_for(lambda: _potential_and_gradient.trace(*example).jaxpr, sharded)
 
 
 def as_one_step(function: Any, *arguments: Any) -> Any:
@@ -152,7 +164,7 @@ class Traced(NamedTuple):
 def trace_program(target: Target) -> Traced:
     if target.program is None:
         raise ValueError("This engine needs a model that has a program.")
-    with TRACING, jax.enable_x64(True):
+    with TRACING, placement.on(double=True):
         call = Call.of(target.program, target.arguments)
         trace = handlers.trace(handlers.substitute(call.model(), substitute_fn=init_to_feasible)).get_trace()
         call = replace(call, shapes=_latent_shapes(trace))
@@ -177,16 +189,21 @@ class TracedDensity:
                 f"Site {next(iter(self.lowest))!r} is discrete, and gradients cannot move it. Use `engine='gibbs'`, "
                 "or sum it out in the program, as `MixtureSameFamily` does."
             )
-        self.origin = np.zeros(self.call.size)
-        self._potential = precompile(_potential_and_gradient, self.call, self.origin, np.uint32(0))
+        self.origin, self.device = np.zeros(self.call.size), device_of_gradient(self.call)
+        self.call = self.call.on(self.device)
+        self._potential = self.compile(_potential_and_gradient, self.origin, np.uint32(0))
         self._start = target.start
         self._on_demand: dict[Any, Callable[..., Any]] = {}
-        self._constrain = precompile(_constrain, self.call, self.origin)
+        self._constrain = self.compile(_constrain, self.origin)
+
+    def compile(self, function: Any, *examples: Any, **static: Any) -> Callable[..., Any]:
+        """A jitted function of the call and of arguments like these, on this density's device."""
+        return precompile(function, self.call, *examples, device=self.device, **static)
 
     def given(self, target: Target) -> Self:
         """The density of a target that differs only in its start and its arrays' values. Nothing is traced again."""
         other, arrays = copy.copy(self), Call.of(self.call.program, target.arguments).arrays
-        other.call, other._start = replace(self.call, arrays=arrays), target.start
+        other.call, other._start = replace(self.call, arrays=arrays).on(self.device), target.start
         return other
 
     def holding(self, discrete: Arrays) -> Self:
@@ -246,7 +263,7 @@ class TracedDensity:
         """Call a function that few engines need, and so is compiled at its first use with these shapes."""
         key = function, str(jax.tree.map(np.shape, arguments))
         if key not in self._on_demand:
-            self._on_demand[key] = precompile(function, self.call, *arguments)
+            self._on_demand[key] = self.compile(function, *arguments)
         return self._on_demand[key](self.call, *arguments)
 
 

@@ -2,7 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -10,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesembed.deferred import jax
-from bayesembed.inference import driver
+from bayesembed.deferred import jax, numpyro
+from bayesembed.inference import driver, placement
 from bayesembed.inference.engine import Arrays, Engine, Generator
 from bayesembed.inference.engines import ENGINES
 from bayesembed.inference.priors import Prior
@@ -150,6 +151,14 @@ class Model(ABC, Generic[FitType]):
             raise ValueError(f"{type(self).__name__} runs on the engines {supported} and 'auto', not on {name!r}.")
 
 
+@contextmanager
+def seeded(rng: Generator) -> Iterator[None]:
+    """Lets `numpyro.sample` draw from the prior."""
+    with placement.on(), numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
+        yield
+
+
+@placement.on()
 def draw_scalars(priors: Mapping[str, Prior], rng: Generator) -> Arrays:
     keys = jax.random.split(jax.random.key(rng.integers(2**31)), len(priors))
     return {site: np.asarray(prior.sample(key), float) for (site, prior), key in zip(priors.items(), keys, strict=True)}

@@ -10,6 +10,7 @@ from numpyro.distributions import constraints
 from numpyro.infer import init_to_feasible
 
 from bayesembed.data.wording import listed
+from bayesembed.inference import placement
 from bayesembed.inference.traced import TRACING, Call, entry_support, is_latent
 from bayesembed.models.program import sites
 from bayesembed.posterior.labelled import variable_name
@@ -61,7 +62,7 @@ def outline_of(call: Call, dims: Mapping[str, Sequence[str]]) -> Outline:
                     next((argument for argument, x in arguments.items() if x is site["value"]), None),
                 )
 
-    with TRACING, jax.enable_x64(True):
+    with TRACING, placement.on(double=True):
         jax.eval_shape(look, call)
     if unknown := [name for name in dims if name not in found]:
         raise ValueError(f"`dims` names {unknown[0]!r}, but the program's sites are {listed(found, 20)}.")

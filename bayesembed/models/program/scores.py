@@ -13,6 +13,7 @@ from jax.experimental import checkify
 from numpy.typing import NDArray
 
 from bayesembed.data.errors import DataError
+from bayesembed.inference import placement
 from bayesembed.inference.engine import Arrays, Engine, Target
 from bayesembed.inference.traced import TRACING, fingerprint, precompile
 from bayesembed.models.program.arguments import positions
@@ -78,7 +79,7 @@ def own_scores(score: Callable[..., Any], arrays: Arrays, draws: Arrays, columns
 
 def _compile(score: Callable[..., Any], given: tuple[Arrays, Arrays, Arrays]) -> Callable[..., Any]:
     try:
-        with TRACING, jax.enable_x64(True):
+        with TRACING, placement.on(double=True):
             version = fingerprint(partial(_by_draw_and_row, score), *given)
     except jax.errors.JAXTypeError as error:
         raise TypeError("JAX cannot trace `score`. Write it with `jax.numpy`, as the program is written.") from error

@@ -8,10 +8,9 @@ import pandas as pd
 
 from bayesembed.data.cooccurrence import Cooccurrence
 from bayesembed.data.errors import require_count
-from bayesembed.deferred import numpyro
 from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import Prior, default_prior, require_scalar_prior
-from bayesembed.models.base import Model, Truth
+from bayesembed.models.base import Model, Truth, seeded
 from bayesembed.models.dynamics.dcode.fit import DCODEFit
 from bayesembed.models.dynamics.dcode.problem import DCODEProblem
 from bayesembed.models.dynamics.dcode.program import unknowns
@@ -82,7 +81,7 @@ class DCODE(Model[DCODEFit]):
     def simulate(self, like: Any, seed: int = 0) -> tuple[Cooccurrence, Truth]:
         """Draw counts from the prior, with the ids, the steps and the typical totals of `like`."""
         problem, rng = self.bind(like), np.random.default_rng(seed)
-        with numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
+        with seeded(rng):
             drawn = unknowns(problem.design)
         values = {site: np.asarray(x, np.float32 if np.ndim(x) else float) for site, x in drawn.items()}
         data = problem.replicate(Truth(problem, values).draw, rng)

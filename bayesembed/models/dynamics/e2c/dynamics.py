@@ -16,6 +16,7 @@ import numpyro.distributions as dist
 from jax import Array, vmap
 from scipy.linalg import cholesky, solve_triangular
 
+from bayesembed.inference import placement
 from bayesembed.inference.engine import Generator
 from bayesembed.models.dynamics.e2c.networks import Spread, Transition
 from bayesembed.models.dynamics.e2c.programs import TAILS
@@ -98,6 +99,7 @@ def last_layer_program(waves: Floats, sd: Floats) -> None:
     numpyro.sample("change", dist.Normal(waves @ weights.T, sd), obs=jnp.zeros(sd.shape))
 
 
+@placement.on()
 @eqx.filter_jit
 def simulate(
     dynamics: Dynamics, last_layer: LastLayer, noise: Noise, weights: Any, starts: Any, actions: Any, kicks: Any

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.data.images import Images, as_unit
+from bayesembed.inference import placement
 from bayesembed.inference.engine import Generator
 from bayesembed.models.dynamics.e2c.dynamics import Dynamics, LastLayer, Noise, draw_kicks, simulate
 from bayesembed.models.dynamics.e2c.episodes import Runs
@@ -76,6 +77,7 @@ class Learned(eqx.Module):
         return self.blurred(self.paths(layers, starts, actions, rng), rng)
 
 
+@placement.on()
 def in_blocks(function: Any, networks: Any, rows: NDArray[Any]) -> Singles:
     """Blocks are of one row or of a fixed size, so that any number of rows compiles at most twice."""
     size, results = 1 if len(rows) == 1 else _BLOCK, []

@@ -5,11 +5,9 @@ import os
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-import jax
-
 from bayesembed.data.errors import DataError, require_between, require_count
 from bayesembed.data.transitions import MIN_ROWS
-from bayesembed.inference import driver
+from bayesembed.inference import driver, placement
 from bayesembed.inference.engine import Engine
 from bayesembed.inference.exact import Exact
 from bayesembed.inference.svi import SVI
@@ -100,7 +98,7 @@ class E2C(Model[E2CFit]):
             known_by = identity(self, data.to_dataset(), engine=chosen, chains=chains, seed=seed)
             controls = controls.with_checkpoint(checkpoint, known_by)
         episodes = Episodes.of(data)
-        with jax.enable_x64(False):  # networks are in single precision, whatever the caller's setting
+        with placement.on(double=False):  # networks are in single precision, whatever the caller's setting
             learned, record = train(self, episodes, Limits.of(data.low, data.high), chosen, chains, seed, controls)
         problem = E2CProblem(self, data, learned, *judge(learned, record, episodes))
         vars(problem).update(episodes=episodes, codes=record.restarts[0])  # or they would be computed again

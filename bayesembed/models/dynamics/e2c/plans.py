@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesembed.control.task import Misses, Task
+from bayesembed.inference import placement
 from bayesembed.models.dynamics.e2c.dynamics import Dynamics
 from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.posterior import ranking
@@ -37,6 +38,7 @@ class Plan:
         )
 
 
+@placement.on()
 def make_task(dynamics: Dynamics, codes: Singles, goal: Floats, outlines: list[Floats], effort: float) -> Task:
     """A step costs 1 at the codes' typical distance from the goal, and `effort` for an action at full strength."""
     scale = ((codes - goal) ** 2).sum(axis=1).mean() ** -0.5
@@ -49,6 +51,7 @@ def make_task(dynamics: Dynamics, codes: Singles, goal: Floats, outlines: list[F
     return Task(dynamics, miss, jnp.asarray(weight), jnp.asarray(limits.low), jnp.asarray(limits.high), _RESERVE)
 
 
+@placement.on()
 def path_costs(task: Task, paths: Any, actions: Any) -> Floats:
     """By draw, for paths by draw, step and axis."""
     return np.asarray(jax.vmap(jax.vmap(task.cost), (0, None))(paths, actions).sum(axis=1), float)

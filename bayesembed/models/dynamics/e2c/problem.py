@@ -12,6 +12,7 @@ from scipy.special import expit
 from bayesembed.data import typed_json
 from bayesembed.data.errors import DataError
 from bayesembed.data.transitions import Transitions
+from bayesembed.inference import placement
 from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.exact import Exact
@@ -72,7 +73,7 @@ class E2CProblem(Problem):
         return self.training_faults
 
     def accuracy(self, run: Run, rng: Generator, threads: int) -> Accuracy:
-        with jax.enable_x64(False):
+        with placement.on(double=False):
             return held_out_accuracy(self.learned, self.codes, self.episodes, rng)
 
     def axes(self) -> tuple[dict[str, list[str]], dict[str, Any]]:
@@ -96,6 +97,7 @@ class E2CProblem(Problem):
         return self.data.to_dataset().assign(weights).assign_attrs(training=typed_json.dumps(about))
 
     @classmethod
+    @placement.on()
     def from_dataset(cls, model: "E2C", dataset: Any) -> Self:
         data, about = Transitions.from_dataset(dataset), typed_json.loads(dataset.attrs["training"])
         lens = Lens(*(dataset[f"learned.camera.lens.{part}"].to_numpy() for part in ("mean", "components")))

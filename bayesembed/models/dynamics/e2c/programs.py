@@ -15,6 +15,7 @@ from jax import Array, vmap
 from jax.lax import stop_gradient
 from numpyro import handlers
 
+from bayesembed.inference import placement
 from bayesembed.models.dynamics.e2c.episodes import Runs
 from bayesembed.models.dynamics.e2c.networks import Networks, Transition
 
@@ -54,6 +55,7 @@ def pixel_log_density(logits: Any, images: Any) -> Array:
     return (images * logits - jax.nn.softplus(logits)).sum(axis=(-3, -2, -1))
 
 
+@placement.on()
 @eqx.filter_jit
 def follow(transition: Callable[[Array, Array], Array], codes: Any, actions: Any) -> Array:
     """The codes after each action, by row, step and axis."""

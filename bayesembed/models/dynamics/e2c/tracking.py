@@ -11,6 +11,7 @@ from numpyro.distributions import ImproperUniform, constraints
 from scipy import stats
 
 from bayesembed.data.time_series import TimeSeries
+from bayesembed.inference import placement
 from bayesembed.models.dynamics.e2c.problem import E2CProblem
 from bayesembed.models.dynamics.e2c.programs import TAILS
 from bayesembed.models.dynamics.e2c.reading import Reading
@@ -42,6 +43,7 @@ class Tracker:
         return filtered.means(smoothed)[:steps], filtered.covariances(smoothed)[:steps]
 
     @cached_property
+    @placement.on()
     def _model(self) -> tuple[StateSpace, dict[str, Floats]]:
         """All that was learned is the value of a parameter, so that fits of one shape share their compiled code."""
         problem, learned = self.problem, self.problem.learned

@@ -13,6 +13,7 @@ import numpyro
 from numpyro.distributions import Distribution, biject_to
 
 from bayesembed.data.errors import DataError
+from bayesembed.inference import placement
 from bayesembed.inference.traced import fingerprint
 from bayesembed.models.dynamics.state_space.parts import Entries, Function, Values
 from bayesembed.numerics.arrays import Floats
@@ -29,7 +30,7 @@ def _compiled(method: Callable[..., Any]) -> Any:
 
     @wraps(method)
     def call(*arguments: Any) -> Any:
-        with jax.enable_x64(True):
+        with placement.on(double=True):
             return jax.tree.map(np.array, jitted(*arguments))
 
     return call
@@ -49,7 +50,7 @@ class Equations:
             )
         try:
             outputs = self._measure()
-            with jax.enable_x64(True):
+            with placement.on(double=True):
                 fingerprints = tuple((each.name, self._fingerprint(each)) for each in self.functions)
                 self.is_linear = all(self._is_linear(each) for each in self.functions if each.takes_state)
         except jax.errors.JAXTypeError as error:
@@ -163,7 +164,7 @@ class Equations:
         """Values and inputs that depend on no data."""
         values: Values = {}
         for site, prior in self.priors.items():
-            with jax.enable_x64(True):
+            with placement.on(double=True):
                 transform = biject_to(prior.support)
                 values[site] = np.array(
                     transform(np.full(transform.inverse_shape(prior.shape()), 0.3 + len(values) / 7))
@@ -173,7 +174,7 @@ class Equations:
     def _measure(self, *, may_retry: bool = True) -> dict[str, Floats]:
         """Find the state's size, and return the parts' outputs."""
         try:
-            with jax.enable_x64(True):
+            with placement.on(double=True):
                 self.states = self._count_states()
                 return {name: self._outputs(part) for name, part in self.parts.items()}
         except jax.errors.JaxRuntimeError:

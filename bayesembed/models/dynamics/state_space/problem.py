@@ -11,7 +11,6 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -23,6 +22,7 @@ from bayesembed.data.errors import DataError
 from bayesembed.data.ids import unique_labels
 from bayesembed.data.time_series import TimeSeries
 from bayesembed.data.wording import counted, listed
+from bayesembed.inference import placement
 from bayesembed.inference.driver import Run
 from bayesembed.inference.engine import Arrays, Batch, Engine, Generator, Target
 from bayesembed.inference.kalman import Kalman
@@ -270,7 +270,7 @@ class StateSpaceProblem(Problem):
 
 def draw_from(priors: Mapping[str, Distribution], rng: Generator) -> Arrays:
     """In double precision, for JAX fails on a prior's NumPy array that it has met in both."""
-    with jax.enable_x64(True):
+    with placement.on(double=True):
         return draw_scalars(priors, rng) if priors else {}
 
 

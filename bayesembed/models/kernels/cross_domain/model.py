@@ -8,10 +8,9 @@ import pandas as pd
 
 from bayesembed.data.errors import require_between, require_count
 from bayesembed.data.pairs import Pairs
-from bayesembed.deferred import numpyro
 from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import Prior, default_prior, require_scalar_prior
-from bayesembed.models.base import Model, Truth
+from bayesembed.models.base import Model, Truth, seeded
 from bayesembed.models.kernels.cross_domain.cca import MOST_COMPONENTS
 from bayesembed.models.kernels.cross_domain.fit import CrossDomainFit
 from bayesembed.models.kernels.cross_domain.luck import TRUE_LUCKS
@@ -90,7 +89,7 @@ class CrossDomain(Model[CrossDomainFit]):
         Under the linear kernel, the true word vectors are those that CCA finds in `like`.
         """
         problem, rng = self.bind(like), np.random.default_rng(seed)
-        with numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
+        with seeded(rng):
             drawn = unknowns(problem.space.priors, problem.space.shape)
         values = {site: np.asarray(x, float) for site, x in drawn.items()}
         truth = Truth(problem, values | {"luck": np.array(rng.integers(TRUE_LUCKS))})

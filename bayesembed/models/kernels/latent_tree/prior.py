@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesembed.deferred import jax, stats
+from bayesembed.inference import placement
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.inference.priors import Prior
 from bayesembed.models.dirichlet import draw_dirichlet
@@ -18,6 +19,7 @@ def draw_prior(model: Any, sweep: TreeSweep, count: int, rng: Generator) -> Arra
     tree, states = sweep.tree, sweep.n_states
     draws = Parameters(*(x[None].repeat(count, axis=0) for x in blank_parameters(tree, states)))
 
+    @placement.on()
     def scalars(prior: Prior) -> Floats:
         return np.asarray(prior.sample(jax.random.key(rng.integers(2**31)), (count,)), float)
 

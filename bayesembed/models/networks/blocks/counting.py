@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
-from bayesembed.deferred import jax
+from bayesembed.inference import placement
 from bayesembed.inference.priors import Prior
 from bayesembed.models.networks.communities.problem import MOST_BLOCKS
 from bayesembed.numerics.arrays import Floats
@@ -18,7 +18,7 @@ def log_prior_of_count(prior: Prior | None) -> Floats:
     counts = np.arange(1, MOST_BLOCKS + 1)
     logs = -gammaln(counts + 1)
     if prior is not None:
-        with jax.enable_x64(True):
+        with placement.on(double=True):
             allowed = np.broadcast_to(prior.support(counts), counts.shape)
             logs = np.where(allowed, prior.log_prob(np.where(allowed, counts, counts[allowed.argmax()])), -np.inf)
         if not np.isfinite(logs).any():

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from bayesembed.data.network import Network
-from bayesembed.deferred import dist, numpyro
+from bayesembed.deferred import dist
 from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import Prior, default_prior, is_prior, require_scalar_prior
-from bayesembed.models.base import Model, Truth
+from bayesembed.models.base import Model, Truth, seeded
 from bayesembed.models.networks.blocks.problem import BlockProblem
 from bayesembed.models.networks.blocks.program import unknowns
 from bayesembed.models.networks.communities.fit import CommunityFit
@@ -97,7 +97,7 @@ class BlockModel(Model[CommunityFit]):
         """Draw a network from the prior, with the nodes, direction, missing pairs and kind of weights of `like`."""
         problem, rng = self.bind(like), np.random.default_rng(seed)
         design = problem.design
-        with numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
+        with seeded(rng):
             if self.mixed and not isinstance(design.blocks, int):
                 design = design._replace(blocks=1 + int(rng.choice(len(design.blocks), p=np.exp(design.blocks))))
             drawn = unknowns(design, problem.observed.roles)

@@ -9,10 +9,9 @@ import numpy as np
 
 from bayesembed.data.errors import DataError
 from bayesembed.data.network import Network
-from bayesembed.deferred import numpyro
 from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import Prior, default_prior, require_scalar_prior
-from bayesembed.models.base import Model, Truth
+from bayesembed.models.base import Model, Truth, seeded
 from bayesembed.models.networks.covariates import Covariates
 from bayesembed.models.networks.families import choose_family, require_family
 from bayesembed.models.networks.formula import check_formula, read_formula
@@ -113,7 +112,7 @@ class LatentSpace(Model[LatentSpaceFit]):
     def simulate(self, like: Any, seed: int = 0) -> tuple[Network, Truth]:
         """Draw a network from the prior, with all but the ties and weights of `like`."""
         problem, rng = self.bind(like), np.random.default_rng(seed)
-        with numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
+        with seeded(rng):
             drawn = unknowns(problem.data, problem.structure)
         of_nodes = ("position", *problem.structure.effects)
         values = {site: np.asarray(x, np.float32 if site in of_nodes else float) for site, x in drawn.items()}

@@ -8,10 +8,9 @@ import pandas as pd
 
 from bayesembed.data.errors import require_count
 from bayesembed.data.messages import Messages
-from bayesembed.deferred import numpyro
 from bayesembed.inference.engine import Arrays
 from bayesembed.inference.priors import Prior, default_prior, require_scalar_prior
-from bayesembed.models.base import Truth, draw_scalars
+from bayesembed.models.base import Truth, draw_scalars, seeded
 from bayesembed.models.quantities import PROBES, identified, probing, scored
 from bayesembed.models.text.topics.model import TopicModel
 from bayesembed.models.text.topics.problem import CONCENTRATIONS
@@ -91,7 +90,7 @@ class TPME(TopicModel[TPMEFit]):
         values = draw_scalars({site: getattr(self, site) for site in CONCENTRATIONS}, rng)
         values |= template.draw_topics(values, rng)
         corpus = template.draw_corpus(values["word_chances"], values["token_topic"], rng)
-        with numpyro.handlers.seed(rng_seed=int(rng.integers(2**31))):
+        with seeded(rng):
             drawn = effects(self, template.data.n_people, corpus.n_words)
         problem = self.bind(template.data.with_recipients(template.data.recipients, corpus))
         truth = Truth(problem, values | {site: np.asarray(x, float) for site, x in drawn.items()})
