@@ -18,6 +18,7 @@ Ints = NDArray[np.int64]
 
 MIN_DRAWS = 4
 _BLOCK_CELLS = 2**16  # Small enough that a block's temporaries stay in the cache.
+_MOST_SUMMED = 256  # lags, which take about as long as an FFT of them all
 _ROUNDING_VARIANCE = 1e-24  # What rounding can leave of the variance of equal normal scores.
 
 
@@ -47,8 +48,13 @@ def rhat_and_ess(draws: ArrayLike, threads: int = 1) -> tuple[Floats, Floats]:
         halves[:, :n_chains], halves[:, n_chains:] = chains[..., :half], chains[..., -half:]
         pooled = halves.reshape(len(halves), size)
         order, ordered = _sorted(pooled)
-        _diagnose(order, ordered, quantiles, *np.empty((2, 2 * n_chains, half)), rhat[block], ess[block])
         constant, undefined = ordered[:, 0] == ordered[:, -1], np.isnan(pooled).any(axis=1)
+        variances = np.empty((len(halves), 2))
+        _diagnose(order, ordered, quantiles, halves, variances, rhat[block])
+        times = _correlation_times(halves, variances, np.empty((len(halves), 0)))
+        if len(slow := np.flatnonzero(np.isinf(times))):
+            times[slow] = _correlation_times(halves[slow], variances[slow], _autocovariances(halves[slow]))
+        ess[block] = size / np.maximum(times, 1 / math.log10(size))
         rhat[block][constant], ess[block][constant] = 1, n_chains * n_draws
         rhat[block][undefined] = ess[block][undefined] = np.nan
 
@@ -91,12 +97,13 @@ def _take_unsorted(values: Floats, order: Ints, ordered: Floats) -> Ints:
 
 @kernel
 def _diagnose(
-    order: Ints, ordered: Floats, quantiles: Floats, bulk: Floats, folded: Floats, rhat: Floats, ess: Floats
+    order: Ints, ordered: Floats, quantiles: Floats, centred: Floats, variances: Floats, rhat: Floats
 ) -> None:
-    """`bulk` and `folded` are room for one quantity's split chains."""
+    """Fill in each quantity's centred chains of normal scores, their variances within and between, and its R-hat."""
     size = order.shape[1]
-    by_gap, gaps = np.empty(size, np.int64), np.empty(size)
+    by_gap, gaps, folded = np.empty(size, np.int64), np.empty(size), np.empty(centred.shape[1:])
     for quantity in range(len(order)):
+        bulk = centred[quantity]
         _fold(order[quantity], ordered[quantity], by_gap, gaps)
         _normal_scores(order[quantity], ordered[quantity], quantiles, bulk.reshape(size))
         _normal_scores(by_gap, gaps, quantiles, folded.reshape(size))
@@ -104,7 +111,7 @@ def _diagnose(
         of_bulk, of_tails = _rhat(within, between, bulk.shape[1]), _rhat(tail_within, tail_between, bulk.shape[1])
         # Folding can turn a two-valued quantity into a constant, whose NaN is passed over.
         rhat[quantity] = of_tails if of_tails > of_bulk else of_bulk
-        ess[quantity] = size / max(_correlation_time(bulk, within, between), 1 / math.log10(size))
+        variances[quantity, 0], variances[quantity, 1] = within, between
 
 
 @uncounted
@@ -152,26 +159,43 @@ def _rhat(within: float, between: float, n_draws: int) -> float:
     return math.sqrt(between / within + (n_draws - 1) / n_draws)
 
 
+def _autocovariances(centred: Floats) -> Floats:
+    """By quantity and lag, as means over the chains."""
+    n_draws = centred.shape[2]
+    length = 1 << (2 * n_draws - 1).bit_length()
+    spectra = np.fft.rfft(centred, length)
+    return np.fft.irfft((spectra.real**2 + spectra.imag**2).mean(axis=1), length)[:, :n_draws] / n_draws
+
+
+@kernel
+def _correlation_times(centred: Floats, variances: Floats, known: Floats) -> Floats:
+    """Few lags usually do, so autocovariances that are not `known` are summed. Where that would be slow, gives inf."""
+    times = np.empty(len(centred))
+    for each in range(len(times)):
+        times[each] = _correlation_time(centred[each], known[each], variances[each, 0], variances[each, 1])
+    return times
+
+
 @subroutine
-def _correlation_time(centred: Floats, within: float, between: float) -> float:
-    """Sum the autocorrelations by Geyer's initial monotone sequence. It seldom needs enough lags to repay an FFT."""
+def _correlation_time(centred: Floats, known: Floats, within: float, between: float) -> float:
+    """Sum the autocorrelations by Geyer's initial monotone sequence."""
     n_pairs = max(1, (centred.shape[1] - 1) // 2)
     time, least = -1.0, math.inf
-    for number in range(n_pairs):
-        even = _autocorrelation(centred, 2 * number, within, between) if number else 1.0
-        pair = even + _autocorrelation(centred, 2 * number + 1, within, between)
+    for number in range(min(n_pairs, max(len(known), _MOST_SUMMED // 2))):
+        even = _autocorrelation(centred, known, 2 * number, within, between) if number else 1.0
+        pair = even + _autocorrelation(centred, known, 2 * number + 1, within, between)
         if not pair > 0 or number == n_pairs - 1:
             # Half of the first pair left out is kept, which steadies the estimate for antithetic chains.
             return time + (even if even > 0 or pair >= 0 else 0.0)
         least = min(least, pair)
         time += 2 * least
-    return time
+    return math.inf
 
 
 @subroutine
-def _autocorrelation(centred: Floats, lag: int, within: float, between: float) -> float:
+def _autocorrelation(centred: Floats, known: Floats, lag: int, within: float, between: float) -> float:
     """Disagreement between chains counts as correlation."""
-    (n_chains, n_draws), covariance = centred.shape, 0.0
-    for chain in range(n_chains):
+    (n_chains, n_draws), covariance = centred.shape, known[lag] if len(known) else 0.0
+    for chain in range(0 if len(known) else n_chains):
         covariance += dot(centred[chain, : n_draws - lag], centred[chain, lag:]) / centred.size
     return 1 - (within - covariance) / (within * (n_draws - 1) / n_draws + between)
