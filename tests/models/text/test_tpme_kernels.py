@@ -12,7 +12,7 @@ from scipy import stats
 from scipy.special import expit
 
 import bayesembed as be
-from bayesembed.models.text.topics.new_texts import expected_shares, weigh_text
+from bayesembed.models.text.topics.new_texts import draw_counts, expected_shares, weigh_text
 from bayesembed.models.text.tpme import gradient, odds, statistics
 from bayesembed.models.text.tpme.chances import WORD_STEP
 from bayesembed.models.text.tpme.layout import KINDS, SCALARS, rows_of
@@ -107,9 +107,20 @@ def test_the_particle_filter_is_unbiased_and_weighs_its_counts():
     ways = list(itertools.product(range(3), repeat=5))
     joint = [np.prod([fits[n, z[n]] * (0.1 + z[:n].count(z[n])) / (0.3 + n) for n in range(5)]) for z in ways]
     exact = np.array([[1, z.count(0)] for z in ways]).T @ joint
-    logs, counts = weigh_text(np.tile(fits, (20_000, 1, 1)), np.full(20_000, 0.3), np.random.default_rng(1))
+    logs, counts = weigh_text(np.tile(fits.T.copy(), (20_000, 1, 1)), np.full(20_000, 0.3), np.random.default_rng(1))
     found = np.exp(logs) * [np.ones(20_000), counts[:, 0]]
     np.testing.assert_array_less(abs(found.mean(axis=1) - exact), 4 * stats.sem(found, axis=1))
+
+
+def test_each_draw_gives_a_new_text_the_counts_of_an_enumeration():
+    fits, concentrations = np.random.default_rng(0).dirichlet(np.ones(4), (3, 3)).astype(np.float32), [1.0, 3.0, 9.0]
+    repeated = np.tile(fits, (3001, 1, 1)), np.tile(concentrations, 3001)
+    counts = draw_counts(*repeated, np.random.default_rng(1)).reshape(-1, 3, 3)
+    ways = list(itertools.product(range(3), repeat=4))
+    for draw, total in enumerate(concentrations):
+        joint = [np.prod([fits[draw, z[n], n] * (total / 3 + z[:n].count(z[n])) for n in range(4)]) for z in ways]
+        exact = np.average([np.bincount(z, minlength=3) for z in ways], axis=0, weights=joint)
+        np.testing.assert_array_less(abs(counts[:, draw].mean(axis=0) - exact), 4 * stats.sem(counts[:, draw]))
 
 
 def test_the_papers_statistics_on_a_small_network():

@@ -4,10 +4,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.numerics.arrays import Floats, Singles
-from bayesembed.numerics.compiling import kernel, subroutine
-from bayesembed.numerics.lanes import WIDTH, add, full, load, maximum, store, total
+from bayesembed.numerics.compiling import borrowing, kernel
+from bayesembed.numerics.lanes import (
+    WIDTH,
+    Lanes,
+    add,
+    aligned,
+    clear,
+    count_at_most,
+    equals,
+    exceeds,
+    full,
+    lane,
+    load,
+    maximum,
+    running_total,
+    store,
+    total,
+    uniform,
+)
 
-_ROUNDS, _SWEEPS, _PARTICLES = 10, 20, 16
+_ROUNDS, _SWEEPS = 10, 20
 
 
 @kernel
@@ -51,59 +68,84 @@ def expected_shares(
     return shares
 
 
-@subroutine
-def _weight(fits: Singles, counts: Floats, prior: float) -> float:
-    weight = 0.0
+@borrowing
+def _accumulate(fits: Singles, token: int, counts: Singles, prior: Lanes, sums: Singles) -> Lanes:
+    """Fill `sums` with the running totals of a token's weights in the topics, and return the last."""
+    running = full(0)
     for topic in range(len(counts)):
-        weight += fits[topic] * (counts[topic] + prior)
-    return weight
+        running += load(fits, (token * len(counts) + topic,)) * (load(counts, (topic,)) + prior)
+        store(sums, (topic,), running)
+    return running
 
 
-@subroutine
-def _place(fits: Singles, counts: Floats, prior: float, rng: np.random.Generator) -> int:
-    """Draw a token's topic and count it."""
-    left = rng.random() * _weight(fits, counts, prior)
-    for topic in range(len(counts)):
-        left -= fits[topic] * (counts[topic] + prior)
-        if left <= 0:
-            break
-    counts[topic] += 1
-    return topic
+@borrowing
+def _place(sums: Singles, counts: Singles, chance: Lanes) -> Lanes:
+    """Draw a token's topic, given uniform numbers, and count it."""
+    mark, chosen, before = chance * load(sums, (len(sums) - 1,)), full(0), full(1)
+    for topic in range(len(sums)):
+        beyond = exceeds(mark, load(sums, (topic,)))
+        add(counts, (topic,), before - beyond)
+        chosen, before = chosen + beyond, beyond
+    return chosen
 
 
 @kernel
 def draw_counts(fits: Singles, concentrations: Floats, rng: np.random.Generator) -> Floats:
-    """One text's tokens in each topic, by draw, given each token's chance by draw, token and topic."""
-    n_draws, length, n_topics = fits.shape
-    counts, topics = np.zeros((n_draws, n_topics)), np.empty(length, np.int64)
-    for draw in range(n_draws):
+    """One text's tokens in each topic, by draw, given each token's chance by draw, topic and token.
+
+    Each lane runs Gibbs sweeps under a draw of its own.
+    """
+    n_draws, n_topics, length = fits.shape
+    drawn, abreast, priors = np.empty((n_draws, n_topics)), aligned(length * n_topics, WIDTH), aligned(1, WIDTH)
+    counts, sums, topics = aligned(n_topics, WIDTH), aligned(n_topics, WIDTH), aligned(length, WIDTH)
+    for first in range(0, n_draws, WIDTH):
+        for own in range(WIDTH):
+            draw = min(first + own, n_draws - 1)
+            priors[0, own] = concentrations[draw] / n_topics
+            for topic in range(n_topics):
+                for token in range(length):
+                    abreast[token * n_topics + topic, own] = fits[draw, topic, token]
+        clear(counts)
         for sweep in range(_SWEEPS + 1):
             for token in range(length):
-                if sweep:
-                    counts[draw, topics[token]] -= 1
-                topics[token] = _place(fits[draw, token], counts[draw], concentrations[draw] / n_topics, rng)
-    return counts
+                for topic in range(n_topics if sweep else 0):
+                    add(counts, (topic,), -equals(load(topics, (token,)), topic))
+                _accumulate(abreast, token, counts, load(priors, (0,)), sums)
+                store(topics, (token,), _place(sums, counts, uniform(rng)))
+        for own in range(min(WIDTH, n_draws - first)):
+            for topic in range(n_topics):
+                drawn[first + own, topic] = counts[topic, own]
+    return drawn
 
 
 @kernel
 def weigh_text(fits: Singles, concentrations: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """By draw, the log of an unbiased estimate of a text's probability, and counts of which that is the weight.
 
-    A particle filter places the tokens one by one.
+    A particle filter places the tokens one by one, with a particle in each lane.
     """
-    n_draws, length, n_topics = fits.shape
-    log_weights, counts, sums = np.zeros(n_draws), np.empty((n_draws, n_topics)), np.zeros(_PARTICLES + 1)
+    n_draws, n_topics, length = fits.shape
+    log_weights, drawn, parents = np.zeros(n_draws), np.empty((n_draws, n_topics)), np.empty(WIDTH, np.uint32)
+    counts, offspring = aligned(n_topics, WIDTH), aligned(n_topics, WIDTH)
+    abreast, sums = aligned(n_topics, WIDTH), aligned(n_topics, WIDTH)
     for draw in range(n_draws):
-        prior = concentrations[draw] / n_topics
-        particles, offspring = np.zeros((_PARTICLES, n_topics)), np.empty((_PARTICLES, n_topics))
+        prior = full(concentrations[draw] / n_topics)
+        clear(counts)
         for token in range(length):
-            for particle in range(_PARTICLES):
-                sums[particle + 1] = sums[particle] + _weight(fits[draw, token], particles[particle], prior)
-            log_weights[draw] += np.log(sums[-1] / _PARTICLES / (token + concentrations[draw]))
-            offset = rng.random()
-            for child in range(_PARTICLES):
-                offspring[child] = particles[np.searchsorted(sums[1:], (child + offset) / _PARTICLES * sums[-1])]
-                _place(fits[draw, token], offspring[child], prior, rng)
-            particles, offspring = offspring, particles
-        counts[draw] = particles[rng.integers(0, _PARTICLES)]
-    return log_weights, counts
+            for topic in range(n_topics):
+                store(abreast, (topic,), full(fits[draw, topic, token]))
+            weights = running_total(_accumulate(abreast, 0, counts, prior, sums))
+            mean, offset = lane(weights, WIDTH - 1) / WIDTH, rng.random()
+            log_weights[draw] += np.log(mean / (token + concentrations[draw]))
+            for child in range(WIDTH):
+                parents[child] = min(count_at_most(weights, full((child + offset) * mean)), WIDTH - 1)
+            for topic in range(n_topics):
+                for child in range(WIDTH):
+                    offspring[topic, child] = counts[topic, parents[child]]
+            counts, offspring = offspring, counts
+            _accumulate(abreast, 0, counts, prior, sums)
+            _place(sums, counts, uniform(rng))
+        chosen = rng.integers(0, WIDTH)
+        for topic in range(n_topics):
+            drawn[draw, topic] = counts[topic, chosen]
+    return log_weights, drawn

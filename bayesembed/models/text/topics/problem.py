@@ -211,7 +211,7 @@ class TopicProblem(Problem):
     def new_text(self, draws: Arrays, words: NDArray[np.int32]) -> tuple[NDArray[np.float32], Floats, Generator]:
         """The arguments of `draw_counts` and `weigh_text`. The words seed them, so a text scores alike anywhere."""
         words = np.sort(words)
-        fits = np.ascontiguousarray(as_chances(draws["word_chances"][:, :, words]).mT)
+        fits = as_chances(draws["word_chances"].take(words, axis=2))
         return fits, draws["topic_concentration"], np.random.default_rng(zlib.crc32(words.tobytes()))
 
     @cached_property
