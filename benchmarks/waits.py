@@ -1,9 +1,10 @@
 """Times every verb of every model, from Python and from the command line, and writes tables of docs/performance.md.
 
-python benchmarks/waits.py [MODEL ...] [--sizes small large] [--python-only] [--side-by-side] [--dry]
+python benchmarks/waits.py [MODEL ...] [--sizes SIZE ...] [--commands [SIZE ...]] [--side-by-side] [--dry]
 
 Settings are the defaults, but `loo` makes no refits, each of which costs a fit. What numba compiles once for a machine
-is taken out of the times, and recorded apart. Raw figures are kept by model in benchmarks/results/waits.
+is taken out of the times, and recorded apart. Results are kept by model in benchmarks/results/waits, so a model can be
+run again alone, and a run can be stopped. A call that fails loses no other, and is listed at the end.
 """
 
 import argparse
@@ -15,56 +16,24 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
+import threading
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
 
 import page
+from races.record import timed
 
 RESULTS = Path(__file__).with_name("results") / "waits"
 SCALES = {"small": 1, "large": 10}
-COLUMNS = ["fit", "summary", "predict", "rank", "check", "loo", "plot", "report", "save", "load"]
+VERBS = ["fit", "summary", "predict", "rank", "check", "loo", "plot", "report"]
 COMMANDS = ["fit", "summary", "predict", "rank", "check", "report", "show", "extend"]
-REPEATED_BELOW = 10  # CPU seconds. A longer call is not made again
+REPEATED_BELOW = 2  # seconds. A longer call is not made again
+PATIENCE = 300  # seconds, for one call
 MORE_DRAWS = 20
-
-
-def clocks():
-    spent = os.times()
-    return time.perf_counter(), time.process_time() + spent.children_user + spent.children_system
-
-
-def seconds(call):
-    """The call's result, and its seconds on the wall clock and of CPU time."""
-    began, result, ended = clocks(), call(), clocks()
-    return result, [after - before for before, after in zip(began, ended, strict=True)]
-
-
-def seconds_once_compiled(call):
-    from numba.core import event
-
-    class Compiling(event.Listener):
-        depth, wall, cpu = 0, 0.0, 0.0
-
-        def on_start(self, _):
-            self.depth += 1
-            self.count(-1)
-
-        def on_end(self, _):
-            self.count(1)
-            self.depth -= 1
-
-        def count(self, sign):
-            if self.depth == 1:
-                self.wall, self.cpu = self.wall + sign * time.perf_counter(), self.cpu + sign * time.thread_time()
-
-    with event.install_listener("numba:compile", Compiling()) as spent:
-        result, (wall, cpu) = seconds(call)
-    return result, [wall - spent.wall, cpu - spent.cpu], spent.cpu
+_WRITING = threading.Lock()
 
 
 def case_of(name, size):
@@ -74,9 +43,11 @@ def case_of(name, size):
     return CASES[name](np.random.default_rng(0), SCALES[size])
 
 
-def ask(method, *arguments, **options):
-    """Call it, and wait for all that it leaves for later."""
-    result = method(*arguments, **options | ({"progress": False} if _takes(method, "progress") else {}))
+def ask(owner, verb, *arguments, **options):
+    """Call a method, and wait for all that it leaves for later."""
+    method = getattr(owner, verb)
+    quiet = {"progress": False} if "progress" in inspect.signature(method).parameters else {}
+    result = method(*arguments, **options, **quiet)
     if isinstance(result, Iterator):
         return list(result)
     if hasattr(result, "savefig"):
@@ -84,64 +55,95 @@ def ask(method, *arguments, **options):
     return result
 
 
-def _takes(method, option):
-    return option in inspect.signature(method).parameters
+def measure(call):
+    """The call's result, or None, and its record."""
+    from numba.core import event
+
+    try:
+        with event.install_listener("numba:compile", event.TimingListener()) as listener:
+            result, seconds = timed(call)
+        compiling = listener.duration if listener.done else 0
+        record = {"seconds": seconds - compiling, "compiling": compiling}
+        return result, record | ({"again": timed(call)[1]} if record["seconds"] < REPEATED_BELOW else {})
+    except Exception as error:
+        return None, {"failed": repr(error)}
 
 
-def from_python(name, size, folder):
+def send_verbs(name, size, folder, pipe):
     """Runs in a new process. A first call follows only the fit and the verbs before it."""
     import bayesembed as be
     from bayesembed.cli.values import setting
 
-    os.chdir(folder)
-    warnings.simplefilter("ignore")
-    case, times = case_of(name, size), {}
-
-    def measure(verb, call):
-        result, first, compiling = seconds_once_compiled(call)
-        times[verb] = {"first": first, "compiling": [compiling]}
-        if first[1] < REPEATED_BELOW:
-            times[verb]["later"] = seconds_once_compiled(call)[1]
-        return result
-
     def fitting():
         settings = {key: setting(x) if isinstance(x, str) else x for key, x in (case.settings or {}).items()}
-        return ask(getattr(be, name)(**settings).fit, case.data)
+        return ask(getattr(be, name)(**settings), "fit", case.data)
 
-    fit = measure("fit", fitting)
-    verbs = {"summary": (), "check": (), "simulate": (10,), "plot": (), "plot_traces": (), "report": ("report.html",)}
-    verbs |= {"_repr_html_": (), "extend": (MORE_DRAWS,), "save": ("fit.nc",)} | case.own
-    verbs |= dict.fromkeys(["predict", "score_draws", "rank_rows"] * (case.rows is not None), (case.rows,))
+    os.chdir(folder)
+    warnings.simplefilter("ignore")
+    case = case_of(name, size)
+    fit, record = measure(fitting)
+    pipe.send(("fit", record))
+    if fit is None:
+        return
+    verbs = {"summary": ()} | dict.fromkeys(
+        ["predict", "score_draws", "rank_rows"] * (case.rows is not None), (case.rows,)
+    )
+    verbs |= {"save": ("fit.nc",), "check": (), "simulate": (10,), "plot": (), "plot_traces": ()}
+    verbs |= {"report": ("report.html",), "_repr_html_": (), "extend": (MORE_DRAWS,)} | case.own
     verbs |= {} if case.new is None else {"log_predictive": (case.new,)}
-    calls = {verb: partial(ask, getattr(fit, verb), *arguments) for verb, arguments in verbs.items()}
+    calls = {verb: partial(ask, fit, verb, *arguments) for verb, arguments in verbs.items()}
     calls |= {"rank": partial(fit.rank, **case.query)} if case.query else {}
-    calls |= {
-        "loo": partial(ask, fit.loo, refit="never"),
-        "load": partial(be.load, "fit.nc"),
-        "idata": lambda: fit.idata,
-    }
-    for verb, call in calls.items():
+    calls |= {"loo": partial(ask, fit, "loo", refit="never"), "load": partial(be.load, "fit.nc")}
+    for verb, call in (calls | {"idata": lambda: fit.idata}).items():
         if verb not in case.lacks:
-            measure(verb, call)
-    return {"size": case.size, "cores": len(os.sched_getaffinity(0)), "python": times}
+            pipe.send((verb, measure(call)[1]))
+
+
+def from_python(name, size, folder):
+    """Each verb and its record. A process that dies or hangs has already sent what it measured."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    process = multiprocessing.get_context("spawn").Process(target=send_verbs, args=(name, size, folder, sender))
+    process.start()
+    sender.close()
+    try:
+        while receiver.poll(PATIENCE):
+            yield receiver.recv()
+    except EOFError:
+        process.join(PATIENCE)
+    finally:
+        process.kill()
+        process.join()
+    if process.exitcode:
+        yield "the rest", {"failed": f"The process died or hung, and its exit code was {process.exitcode}."}
 
 
 def from_commands(name, size, folder):
+    """Each command and its record. They open the fit that Python saved."""
+    for verb, words in command_lines(name, case_of(name, size), Path(folder)).items():
+        line = [sys.executable, "-m", "bayesembed", verb, *map(str, words)]
+        try:
+            ended, seconds = timed(subprocess.run, line, cwd=folder, capture_output=True, text=True, timeout=PATIENCE)
+            yield verb, {"failed": ended.stderr.strip()} if ended.returncode else {"seconds": seconds}
+        except subprocess.TimeoutExpired as error:
+            yield verb, {"failed": str(error)}
+
+
+def command_lines(name, case, folder):
+    """The words after each command. Writes the files that they name."""
     import pandas as pd
 
     def flags(options):
         return [word for key, x in options.items() for word in (f"--{key}", *(x if isinstance(x, list) else [x]))]
 
-    os.chdir(folder)
-    case, lines = case_of(name, size), {verb: ["fit.nc"] for verb in ("summary", "check", "report")}
+    lines = {verb: ["fit.nc"] for verb in ("summary", "check", "report")}
     tables = case.data if isinstance(case.data, tuple) else [case.data]
     if isinstance(tables[0], pd.DataFrame):
         for number, table in enumerate(tables):
-            table.to_csv(f"{number}.csv", index=False)
+            table.to_csv(folder / f"{number}.csv", index=False)
         settings = flags({key.replace("_", "-"): x for key, x in (case.settings or {}).items()})
         lines["fit"] = [name, *(f"{number}.csv" for number in range(len(tables))), "--out", "other.nc", *settings]
     if case.rows is not None:
-        case.rows.to_csv("rows.csv", index=False)
+        case.rows.to_csv(folder / "rows.csv", index=False)
         lines["predict"] = ["fit.nc", "rows.csv"]
     if case.query:
         lines["rank"] = ["fit.nc", *flags(case.query)]
@@ -150,73 +152,71 @@ def from_commands(name, size, folder):
     else:
         lines["show"] = ["fit.nc", next(iter(case.own))]
         lines["extend"] = ["fit.nc", "--draws", MORE_DRAWS, "--out", "longer.nc"]
-    return {
-        verb: seconds(partial(command, verb, *map(str, words)))[1]
-        for verb, words in lines.items()
-        if verb not in case.lacks
-    }
+    return {verb: words for verb, words in lines.items() if verb not in case.lacks}
 
 
-def command(*words):
-    ended = subprocess.run([sys.executable, "-m", "bayesembed", *words], capture_output=True, text=True, check=False)
-    if ended.returncode:
-        raise RuntimeError(f"bayesembed {' '.join(words)}: {ended.stderr}")
-
-
-def in_new_process(cores, function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), os.sched_setaffinity, (0, cores)) as process:
-        return process.submit(function, *arguments).result()
-
-
-def measure_model(name, options, free_cores):
-    path, cores = RESULTS / f"{name}.json", free_cores.get()
-    results = json.loads(path.read_text()) if path.exists() else {}
-    try:
-        for size in options.sizes:
-            with tempfile.TemporaryDirectory() as folder:
-                result = results[size] = in_new_process(cores, from_python, name, size, folder)
-                print(page.table([verbs_row(name, result)]), end="\n\n", flush=True)
-                if not options.python_only:
-                    result["commands"] = in_new_process(cores, from_commands, name, size, folder)
-                    print(page.table([commands_row(name, result)]), end="\n\n", flush=True)
+def measure_case(name, size, options):
+    """Returns its failures."""
+    ways, failures = {"python": from_python} | ({"commands": from_commands} if size in options.commands else {}), []
+    with tempfile.TemporaryDirectory() as folder:
+        for way, records_of in ways.items():
+            records = dict(records_of(name, size, folder))
+            title = f"{name}, {size}, from {way}"
+            print(f"{title}: {', '.join(f'{verb} {shown(x)}' for verb, x in records.items())}\n", flush=True)
+            failures += [f"{title}, {verb}: {x['failed']}" for verb, x in records.items() if "failed" in x]
             if not options.dry:
-                RESULTS.mkdir(exist_ok=True)
-                path.write_text(as_json(results))
-    finally:
-        free_cores.put(cores)
+                store(
+                    name, size, {"input": case_of(name, size).size, "cores": len(os.sched_getaffinity(0)), way: records}
+                )
+    return failures
 
 
-def as_json(results):
-    """A line for each size, to the millisecond."""
-    rounded = json.loads(json.dumps(results), parse_float=lambda number: round(float(number), 3))
-    return "{\n" + ",\n".join(f'"{size}": {json.dumps(result)}' for size, result in rounded.items()) + "\n}\n"
+def stored(name):
+    path = RESULTS / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
 
 
-def shown(timing):
-    return page.figure(max(round(timing[0], 2), 0.01)) if timing else ""
+def store(name, size, result):
+    """A line for each size, to the millisecond. The tables follow at once."""
+    with _WRITING:
+        sizes = stored(name)
+        sizes[size] = sizes.get(size, {}) | json.loads(json.dumps(result), parse_float=lambda x: round(float(x), 3))
+        RESULTS.mkdir(exist_ok=True)
+        lines = ",\n".join(f'"{each}": {json.dumps(sizes[each])}' for each in SCALES if each in sizes)
+        (RESULTS / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")
+        write_tables()
 
 
-def verbs_row(name, result):
-    def cell(verb):
-        return " / ".join(shown(times[verb][call]) for call in ("first", "later") if call in times.get(verb, ()))
-
-    times = result["python"]
-    slowest = max(times.keys() - COLUMNS - {"idata"}, key=lambda verb: times[verb]["first"][0])
-    cells = {f"`{verb}`": cell(verb) for verb in COLUMNS} | {"Slowest other": f"`{slowest}` {cell(slowest)}"}
-    return {"Model": name, "Input": result["size"]} | cells
+def shown(record):
+    if "failed" in record:
+        return "failed"
+    return f"{max(record['seconds'], 0.01):.1g}" if record["seconds"] < 1 else page.figure(round(record["seconds"], 1))
 
 
-def commands_row(name, result):
-    cells = {f"`{verb}`": shown(result["commands"].get(verb)) for verb in COMMANDS}
-    return {"Model": name, "Input": result["size"]} | cells
+def cell(runs, verb):
+    """The seconds at each size."""
+    return " / ".join(shown(records[verb]) for records in runs if verb in records)
 
 
-def write_tables(names):
-    kept = {name: json.loads(path.read_text()) for name in names if (path := RESULTS / f"{name}.json").exists()}
-    results = [(name, sizes[size]) for name, sizes in kept.items() for size in SCALES if size in sizes]
-    page.write("waits", page.table([verbs_row(*each) for each in results]))
-    if rows := [commands_row(name, result) for name, result in results if "commands" in result]:
-        page.write("commands", page.table(rows))
+def write_tables():
+    from wait_cases import CASES
+
+    verbs, commands = [], []
+    for name in filter(stored, CASES):
+        sizes = stored(name).values()
+        runs, amounts = [size["python"] for size in sizes], [size["input"].split() for size in sizes]
+        others = [verb for verb in runs[-1] if verb not in VERBS]
+        slowest = max(others, key=lambda verb: runs[-1][verb].get("seconds", PATIENCE), default="")
+        verbs.append(
+            {"Model": name, "Input": f"{' / '.join(number for number, _ in amounts)} {amounts[0][1]}"}
+            | {f"`{verb}`": cell(runs, verb) for verb in VERBS}
+            | {"Slowest other": slowest and f"`{slowest}` {cell(runs, slowest)}"}
+        )
+        if runs := [size["commands"] for size in sizes if "commands" in size]:
+            commands.append({"Model": name} | {f"`{verb}`": cell(runs, verb) for verb in COMMANDS})
+    for block, rows in {"waits": verbs, "commands": commands}.items():
+        if rows:
+            page.write(block, page.table(rows))
 
 
 if __name__ == "__main__":
@@ -224,20 +224,18 @@ if __name__ == "__main__":
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", metavar="model", help=f"any of {', '.join(CASES)}; by default all")
-    parser.add_argument("--sizes", nargs="*", choices=SCALES, default=SCALES, help="with none, only write the tables")
-    parser.add_argument("--python-only", action="store_true", help="leave out the command line")
-    parser.add_argument("--side-by-side", action="store_true", help="run a model on each core")
+    parser.add_argument("--sizes", nargs="+", choices=SCALES, default=SCALES)
+    parser.add_argument("--commands", nargs="*", choices=SCALES, default=SCALES, help="the sizes that they also get")
+    parser.add_argument("--side-by-side", action="store_true", help="give each case one core, and use them all")
     parser.add_argument("--dry", action="store_true", help="print the results, and write nothing")
     options = parser.parse_args()
     if unknown := set(options.models) - set(CASES):
         parser.error(f"no such model: {', '.join(sorted(unknown))}")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-    free_cores, every_core = SimpleQueue(), os.sched_getaffinity(0)
-    for cores in [{core} for core in every_core] if options.side_by_side else [every_core]:
-        free_cores.put(cores)
-    with ThreadPoolExecutor(free_cores.qsize()) as pool:
-        jobs = [pool.submit(measure_model, name, options, free_cores) for name in options.models or CASES]
-    for job in jobs:  # a failure waits until the other models are done
-        job.result()
-    if not options.dry:
-        write_tables(CASES)
+    every_core = os.sched_getaffinity(0)
+    shares = [{core} for core in every_core] if options.side_by_side else [every_core]
+    # On Linux this holds one thread to its cores, and the processes that it starts.
+    with ThreadPoolExecutor(len(shares), initializer=lambda: os.sched_setaffinity(0, shares.pop())) as pool:
+        cases = [(name, size) for size in options.sizes for name in options.models or CASES]
+        failures = [line for lines in pool.map(lambda case: measure_case(*case, options), cases) for line in lines]
+    sys.exit("\n".join(failures) or None)
