@@ -9,8 +9,9 @@ from numba import njit
 from numpyro.infer.util import log_density
 
 import bayesembed as be
-from bayesembed.models.networks.latent_space.compiled import blocks, density, replicas
+from bayesembed.models.networks.latent_space.compiled import blocks, density, node_moves, partners, replicas
 from bayesembed.models.networks.latent_space.compiled.layout import name_sites
+from bayesembed.models.networks.latent_space.compiled.moves import Replicas
 from bayesembed.models.networks.latent_space.structure import is_positive
 from bayesembed.numerics import lanes
 
@@ -172,16 +173,22 @@ def test_a_dilation_is_independent_of_the_unknowns_and_has_the_right_slope(case)
 @njit
 def replica_densities(layout, near, state, node):
     values = np.empty((3, lanes.WIDTH), np.float32)
-    likelihood = replicas.presence_log_likelihood(layout, near, state) + replicas.weight_log_likelihood(
+    likelihood = partners.presence_log_likelihood(layout, near, state) + partners.weight_log_likelihood(
         layout, near, state
     )
     lanes.store(values, (0,), likelihood + replicas.log_prior(layout, state))
-    local = replicas.node_log_likelihood(layout, near, state, node) + replicas.nodes_log_prior(
+    local = partners.node_log_likelihood(layout, near, state, node) + replicas.nodes_log_prior(
         layout, state, node, node + 1
     )
     lanes.store(values, (1,), local)
     lanes.store(values, (2,), likelihood)
     return values
+
+
+def node_rows(sweep, state):
+    """A view of the nodes' rows, and how many of their columns the model has."""
+    nodes = state[sweep.n_scalars :].reshape(sweep.layout.n_nodes, -1, lanes.WIDTH)
+    return nodes, sweep.layout.parts[-1, 0] + 1
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -190,16 +197,40 @@ def test_the_sweep_sees_the_programs_density_as_a_whole_and_node_by_node(case):
     sweep = target.sweep()
     state = sweep.start(rng)["state"]
     state[sweep.layout.slots] += rng.normal(0, 0.3, (len(sweep.layout.slots), lanes.WIDTH))
-    nodes = state[sweep.n_scalars :].reshape(sweep.layout.n_nodes, -1, lanes.WIDTH)
+    nodes, width = node_rows(sweep, state)
+    nodes[:, :width] += rng.normal(0, 0.3, nodes[:, :width].shape)
     whole, local, _ = replica_densities(sweep.layout, sweep.near, state, 5)
     sites = name_sites(sweep.structure, state[: sweep.n_scalars].T, np.moveaxis(nodes, -1, 0))
     gaps = [whole[lane] - program_density(target, {site: x[lane] for site, x in sites.items()}) for lane in (0, 7, 15)]
     assert np.ptp(gaps) < 0.02
 
-    width = sweep.structure.dim + len(sweep.structure.effects)
     nodes[5, :width] += rng.normal(size=(width, lanes.WIDTH))
     new_whole, new_local, _ = replica_densities(sweep.layout, sweep.near, state, 5)
     np.testing.assert_allclose(new_local - local, new_whole - whole, atol=0.02)
+
+
+@njit
+def tempered_density(layout, near, replicas, node, forces):
+    value = np.empty(lanes.WIDTH, np.float32)
+    lanes.store(value, (0,), node_moves.density_and_forces(layout, near, replicas, node, forces))
+    return value
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_a_nodes_forces_are_the_slopes_of_its_tempered_density(case):
+    sweep, rng = make_problem(**case).target().sweep(), np.random.default_rng(6)
+    start = sweep.start(rng)
+    start["state"][sweep.layout.slots] += rng.normal(0, 0.3, (len(sweep.layout.slots), lanes.WIDTH))
+    tempered = Replicas(**start, saved=start["state"], lowest_power=0.5)
+    nodes, width = node_rows(sweep, start["state"])
+    forces, heights = np.empty_like(nodes[0]), np.empty((2, width, lanes.WIDTH))
+    for node in (0, len(nodes) - 1):
+        for column, side in np.ndindex(width, 2):
+            nodes[node, column] += (nudge := 0.004 - 0.008 * side)
+            heights[side, column] = tempered_density(sweep.layout, sweep.near, tempered, node, forces)
+            nodes[node, column] -= nudge
+        tempered_density(sweep.layout, sweep.near, tempered, node, forces)
+        np.testing.assert_allclose(forces[:width], (heights[0] - heights[1]) / 0.008, rtol=0.01, atol=0.03)
 
 
 @pytest.mark.parametrize("case", CASES[-7:], ids=str)

@@ -25,7 +25,7 @@ from bayesembed.models.networks.latent_space.compiled.layout import (
     responses_of,
 )
 from bayesembed.models.networks.latent_space.compiled.moves import Replicas
-from bayesembed.models.networks.latent_space.compiled.replicas import Neighbours
+from bayesembed.models.networks.latent_space.compiled.partners import PLANES, Neighbours
 from bayesembed.models.networks.latent_space.compiled.start import Start
 from bayesembed.models.networks.latent_space.compiled.sweep import sweep
 from bayesembed.models.networks.latent_space.compiled.terms import node_terms, pair_terms
@@ -121,10 +121,12 @@ class TemperedSweep(_Accelerator):
         self.near = Neighbours(
             states=pair_states(network),
             covariates=covariates,
+            split=network.n_sources if network.bipartite else 0,
             pairs=network.pairs.copy(),
             responses=responses_of(network, family).astype(np.float32),
             offsets=np.searchsorted(ends[order], np.arange(n + 1)),
             ties=order // 2,
+            room=zeros(PLANES, n, WIDTH),
         )
         self.groups = find_groups(network, rigid=not structure.inner)
         self.n_scalars, self.changes = self.layout.directions.shape[1], self._unseen_changes()
@@ -132,11 +134,12 @@ class TemperedSweep(_Accelerator):
         self.lowest_power = 1 / max(self.layout.information, 2.0)
 
     def start(self, rng: Generator) -> Arrays:
-        parts, guesses = self.layout.parts, [self.first_guess(rng) for _ in range(WIDTH)]
+        parts, (scalars, nodes) = self.layout.parts, self.first_guess(rng)
         return {
-            "state": np.column_stack([np.r_[scalars, nodes.ravel()] for scalars, nodes in guesses]).astype(np.float32),
+            "state": np.repeat(np.r_[scalars, nodes.ravel()][:, None], WIDTH, axis=1).astype(np.float32),
             "ladder": initial_ladder(np.sum(parts[:, STOP] - parts[:, FIRST]), self.lowest_power),
-            "node_steps": np.ones((2 * self.layout.n_nodes, WIDTH), np.float32),
+            "precisions": np.full((*nodes.shape, WIDTH), 1 + self.layout.information, np.float32),
+            "node_steps": np.ones((self.layout.n_nodes, WIDTH), np.float32),
             "group_steps": np.ones((len(self.groups.chances), WIDTH), np.float32),
             "scalar_steps": np.full((self.n_scalars + len(self.changes), WIDTH), 0.1, np.float32),
         }
@@ -145,7 +148,8 @@ class TemperedSweep(_Accelerator):
         shape = state["state"].shape
         replicas = Replicas(**state | {"state": zeros(*shape), "saved": zeros(*shape)}, lowest_power=self.lowest_power)
         replicas.state[:] = state["state"]
-        cold = sweep(self.layout, self.near, self.groups, self.changes, replicas, first, draws, thin, tuning, rng)
+        near = self.near._replace(room=zeros(*self.near.room.shape))
+        cold = sweep(self.layout, near, self.groups, self.changes, replicas, first, draws, thin, tuning, rng)
         state["state"][:] = replicas.state
         scalars, nodes = np.hsplit(cold, [self.n_scalars])
         return name_sites(self.structure, scalars, nodes.reshape(draws, self.layout.n_nodes, -1))

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from bayesembed.data.network import Network
 from bayesembed.deferred import hierarchy
 
-_SINGLE_CHANCE = 0.3
-_EFFORT = 0.5  # nodes moved in larger groups in each sweep, as a share of all nodes
+_EFFORT = 0.35  # nodes moved in larger groups in each sweep, as a share of all nodes
 
 
 class Groups(NamedTuple):
@@ -35,12 +34,13 @@ def find_groups(network: Network, *, rigid: bool) -> Groups:
         clusters.append(clusters[left] + clusters[right])
     clusters = [cluster for cluster in clusters if len(cluster) <= (n / 2 if rigid else 1)]
 
-    pivots, chances = [], np.full(len(clusters), _SINGLE_CHANCE)
+    pivots, chances = [], np.empty(len(clusters))
     for number, cluster in enumerate(clusters):
         inside = np.isin(network.pairs, cluster)
         crossing = inside[:, 0] != inside[:, 1]
         if len(cluster) == 1:
             ends = network.pairs[crossing][~inside[crossing]]
+            chances[number] = 1 / (2 + len(ends))  # with many ties, a node's mirror image seldom suits them all
         else:
             ends = network.pairs[crossing].ravel()
             # Groups that keep most of their ties to themselves are the ones that can move.

@@ -8,7 +8,7 @@ import numpy as np
 from bayesembed.models.networks.latent_space.compiled.layout import Layout, Unknowns, dim_of
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
-from bayesembed.numerics.lanes import WIDTH, Lanes, exp, full, lane, load, log, maximum, total
+from bayesembed.numerics.lanes import WIDTH, Lanes, add, exp, full, lane, load, log, maximum, total
 
 
 @borrowing
@@ -54,6 +54,17 @@ def log_mixture(layout: Layout, scalars: Singles, points: Singles, row: int) -> 
         raised = maximum(highest, height)
         highest, summed = raised, summed * exp(highest - raised) + exp(height - raised)
     return highest + log(summed / total_mass(layout, scalars))
+
+
+@borrowing
+def add_cluster_pulls(layout: Layout, state: Singles, row: int, slopes: Singles) -> None:
+    """The slopes of `log_mixture` by one position, where `state` holds both the scalars and the points."""
+    density = log_mixture(layout, state, state, row) + log(total_mass(layout, state))
+    for cluster in range(layout.clusters.size):
+        log_precision = -2 * load(state, (scale_slot(layout, cluster),))
+        stiffness = exp(component(layout, state, state, row, cluster) - density + log_precision)
+        for axis in range(dim_of(layout)):
+            add(slopes, (axis,), -stiffness * _offset(layout, state, state, row, cluster, axis) / layout.shares[axis])
 
 
 @subroutine

@@ -15,7 +15,7 @@ from bayesembed.models.networks.latent_space.compiled.replicas import State
 from bayesembed.numerics.compiling import borrowing, inline
 from bayesembed.numerics.lanes import Lanes, if_positive, load, log, store, uniform
 
-_TARGET_ACCEPTANCE = 0.3
+WALK_ACCEPTANCE = 0.3  # what suits a random walk
 
 
 class Replicas(NamedTuple):
@@ -23,6 +23,7 @@ class Replicas(NamedTuple):
     saved: State
     ladder: Ladder
     lowest_power: float
+    precisions: NDArray[np.float32]  # of each column of each node's row, given all else
     node_steps: NDArray[np.float32]  # proposal sizes, by move and lane
     group_steps: NDArray[np.float32]
     scalar_steps: NDArray[np.float32]
@@ -55,5 +56,6 @@ def keep(replicas: Replicas, start: int, stop: int, accepted: Lanes) -> None:
 
 
 @borrowing
-def tune(steps: NDArray[np.float32], move: int, accepted: Lanes, gain: float) -> None:
-    store(steps, (move,), load(steps, (move,)) * (1 + gain * (accepted - _TARGET_ACCEPTANCE)))
+def tune(steps: NDArray[np.float32], move: int, surplus: Lanes, gain: float) -> None:
+    """`surplus` is by how much the acceptance exceeds its target."""
+    store(steps, (move,), load(steps, (move,)) * (1 + gain * surplus))

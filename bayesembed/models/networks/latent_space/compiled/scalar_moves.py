@@ -25,17 +25,14 @@ from bayesembed.models.networks.latent_space.compiled.mixture import (
     scale_slot,
     total_mass,
 )
-from bayesembed.models.networks.latent_space.compiled.moves import Replicas, decide, keep, stride, tune
-from bayesembed.models.networks.latent_space.compiled.replicas import (
+from bayesembed.models.networks.latent_space.compiled.moves import WALK_ACCEPTANCE, Replicas, decide, keep, stride, tune
+from bayesembed.models.networks.latent_space.compiled.partners import (
     Neighbours,
-    State,
-    log_prior,
     presence_log_likelihood,
-    row_of,
-    scalars_log_prior,
     tie_affinity,
     weight_log_likelihood,
 )
+from bayesembed.models.networks.latent_space.compiled.replicas import State, log_prior, row_of, scalars_log_prior
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, subroutine, uncounted
 from bayesembed.numerics.lanes import Lanes, add, exp, full, if_positive, load, store, uniform
@@ -83,7 +80,7 @@ def _move_unseen(layout: Layout, unseen: Singles, replicas: Replicas, gain: floa
         accepted = decide(proposed - current, rng)
         current = if_positive(accepted, proposed, current)
         keep(replicas, 0, len(state), accepted)
-        tune(replicas.scalar_steps, move, accepted, gain)
+        tune(replicas.scalar_steps, move, accepted - WALK_ACCEPTANCE, gain)
 
 
 @subroutine
@@ -142,5 +139,5 @@ def move_scalars(
         accepted = decide(change, rng)
         presence, weights = if_positive(accepted, new_presence, presence), if_positive(accepted, new_weights, weights)
         keep(replicas, 0, len(state), accepted)
-        tune(replicas.scalar_steps, slot, accepted, gain)
+        tune(replicas.scalar_steps, slot, accepted - WALK_ACCEPTANCE, gain)
     return presence + weights

@@ -4,52 +4,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesembed.inference.engine import Generator
-from bayesembed.inference.tempering import POWERS, count_untempered, exchange
+from bayesembed.inference.tempering import count_untempered, exchange
 from bayesembed.models.networks.latent_space.compiled.groups import Groups
-from bayesembed.models.networks.latent_space.compiled.layout import COLUMN, Layout, dim_of
-from bayesembed.models.networks.latent_space.compiled.moves import Replicas, decide, jitter, keep, stride, tune
-from bayesembed.models.networks.latent_space.compiled.replicas import (
-    Neighbours,
-    State,
-    distance,
-    node_log_likelihood,
-    nodes_log_prior,
-    row_of,
-)
+from bayesembed.models.networks.latent_space.compiled.layout import Layout, dim_of
+from bayesembed.models.networks.latent_space.compiled.moves import WALK_ACCEPTANCE, Replicas, decide, jitter, keep, tune
+from bayesembed.models.networks.latent_space.compiled.node_moves import move_nodes, node_density
+from bayesembed.models.networks.latent_space.compiled.partners import Neighbours
+from bayesembed.models.networks.latent_space.compiled.replicas import State, distance, row_of
 from bayesembed.models.networks.latent_space.compiled.scalar_moves import move_scalars
 from bayesembed.numerics.arrays import Singles
 from bayesembed.numerics.compiling import borrowing, inline, kernel, subroutine, uncounted
 from bayesembed.numerics.lanes import WIDTH, Lanes, add, full, if_positive, load, store
 from bayesembed.numerics.scalars import below
 
-_NODE_ATTEMPTS = 3
 _REPLICAS_PER_DRAW = 3
-
-
-@borrowing
-def _node_density(layout: Layout, near: Neighbours, replicas: Replicas, node: int) -> Lanes:
-    likelihood = node_log_likelihood(layout, near, replicas.state, node)
-    return load(replicas.ladder, (POWERS,)) * likelihood + nodes_log_prior(layout, replicas.state, node, node + 1)
-
-
-@subroutine
-def _move_node(layout: Layout, near: Neighbours, replicas: Replicas, node: int, gain: float, rng: Generator) -> None:
-    """Random walk steps for a node's position and for its effects, in turn."""
-    start, effects = row_of(layout, node), row_of(layout, node) + dim_of(layout)
-    n_effects = layout.parts[-1, COLUMN] + 1 - dim_of(layout)
-    current = _node_density(layout, near, replicas, node)
-    for attempt in range(_NODE_ATTEMPTS):
-        for_effects = attempt % 2 == 1 and n_effects > 0
-        move = 2 * node + for_effects
-        first, stop = (effects, effects + n_effects) if for_effects else (start, effects)
-        step = load(replicas.node_steps, (move,))
-        for row in range(first, stop):
-            add(replicas.state, (row,), step * (stride(rng) if for_effects else jitter(rng)))
-        proposed = _node_density(layout, near, replicas, node)
-        accepted = decide(proposed - current, rng)
-        current = if_positive(accepted, proposed, current)
-        keep(replicas, first, stop, accepted)
-        tune(replicas.node_steps, move, accepted, gain)
 
 
 @uncounted
@@ -57,7 +25,7 @@ def _group_density(layout: Layout, near: Neighbours, replicas: Replicas, members
     """Pairs within the group count twice, which does no harm: a rigid move leaves them as they were."""
     value = full(0)
     for node in members:
-        value += _node_density(layout, near, replicas, node)
+        value += node_density(layout, near, replicas, node)
     return value
 
 
@@ -119,7 +87,7 @@ def _move_group(
         current = if_positive(accepted, proposed, current)
         for node in members:
             keep(replicas, row_of(layout, node), row_of(layout, node) + dim_of(layout), accepted)
-        tune(replicas.group_steps, group, accepted, 0.0 if flip else gain)
+        tune(replicas.group_steps, group, accepted - WALK_ACCEPTANCE, 0.0 if flip else gain)
 
 
 @kernel
@@ -146,8 +114,7 @@ def sweep(
             gain = (1 + number / 4) ** -0.6 if tuning else 0.0
             for row in range(len(replicas.state)):
                 store(replicas.saved, (row,), load(replicas.state, (row,)))
-            for node in range(layout.n_nodes):
-                _move_node(layout, near, replicas, node, gain, rng)
+            move_nodes(layout, near, replicas, gain, rng)
             for group in range(len(groups.chances)):
                 if rng.random() < groups.chances[group]:
                     _move_group(layout, near, groups, replicas, group, gain, rng)
