@@ -1,10 +1,11 @@
-"""TPME against plain NumPyro on its smooth form, in the time to a log loss on the recipients of held-out messages.
+"""TPME against plain NumPyro on its smooth form, in the time to equal log loss on held-out messages' recipients.
 
-Each side makes ever longer runs, and the same code scores the draws of both. The lowest loss of each side, plus 1%,
-sets a target, and a side's time is that of its first run to meet it. If none does, it is that of its longest, and
-the ratio is only a bound.
+Each side makes ever longer runs, and the same code scores the draws of all. A peer's lowest loss, plus 1%, sets the
+target, and a side's time is that of its first run to meet it. NUTS is stopped after half a minute.
 """
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import jax
@@ -12,12 +13,15 @@ import numpy as np
 import pandas as pd
 
 import bayesembed as be
-from races.plain_tpme import compile_svi
+from races.plain_tpme import DRAWS, compile_nuts, compile_svi, program
 from races.record import Lap, Race, compiling, timed
 
 ARCHIVES = {"McDowell": "mcdowell-emails", "New Hanover": "new-hanover-emails"}
-SWEEPS = (36, 42, 50, 64, 90, 140)  # of each of two chains, of which the first 30 see words alone
-STEPS = (25, 35, 50, 70, 100, 140, 200, 400, 700, 1000)
+COLUMNS = ["sender", "recipients", "text"]
+CHAINS = 2
+SWEEPS = (34, 36, 39, 42, 46, 50, 57, 64, 76, 90, 110, 140)  # of each chain, of which the first 30 see words alone
+SVI_STEPS = (25, 35, 50, 70, 100, 140, 200, 400)  # after which its loss only rises
+NUTS_SECONDS = (5, 7.5, 10, 15, 20, 25, 30)
 
 
 def split(table):
@@ -34,42 +38,70 @@ def log_loss(test, chances):
     return -np.log(np.where(test.linked, chances, 1 - chances).clip(1e-9)).mean()
 
 
+def loss_of_draws(problem, test, draws):
+    scores = problem.scores(jax.tree.map(np.array, draws), test, None)
+    return log_loss(test, scores.of_rows(np.arange(len(test))).mean(axis=0))
+
+
 def ours(messages, test):
-    """The seconds of compiling, and each run's seconds and loss."""
+    """The seconds of compiling, and each run's seconds and loss. The later half of a run gives its draws."""
 
     def fit(sweeps):
         draws = (sweeps - 30) // 2
-        return be.TPME().fit(messages, engine=be.Gibbs(warmup=sweeps - draws), chains=2, draws=draws, progress=False)
+        engine = be.Gibbs(warmup=sweeps - draws)
+        return be.TPME().fit(messages, engine=engine, chains=CHAINS, draws=draws, progress=False)
 
     loading, runs = compiling(partial(fit, SWEEPS[1])), (timed(fit, sweeps) for sweeps in SWEEPS)
     return loading, [(seconds, log_loss(test, done.predict(test)["mean"])) for done, seconds in runs]
 
 
-def theirs(messages, test):
-    problem = be.TPME().bind(messages)
-    (state, advance, draw), loading = timed(compile_svi, problem.model, messages, problem.features)
+def svi(declared, loss):
+    (state, advance, draw), loading = timed(compile_svi, declared)
     loading += compiling(lambda: jax.block_until_ready(advance(state, 1)))
     runs, total = [], 0
-    for steps in np.diff(STEPS, prepend=0).tolist():
+    for steps in np.diff(SVI_STEPS, prepend=0).tolist():
         state, seconds = timed(lambda state=state, steps=steps: jax.block_until_ready(advance(state, steps)))
         total += seconds
-        draws = jax.tree.map(np.array, draw(state))
-        runs.append(
-            (total, log_loss(test, problem.scores(draws, test, None).of_rows(np.arange(len(test))).mean(axis=0)))
-        )
+        runs.append((total, loss(draw(state))))
+    return loading, runs
+
+
+def nuts(declared, loss):
+    """A chain on each thread. The later half of a run gives its draws, though it may still be warming up."""
+    (states, step, draw), loading = timed(compile_nuts, declared, CHAINS)
+    loading += compiling(lambda: jax.block_until_ready(step(states[0])))
+
+    def advance(chain, seconds):
+        began = time.perf_counter()
+        while (spent := time.perf_counter() - began) < seconds:
+            chain.append(jax.block_until_ready(step(chain[-1])))
+        return spent
+
+    chains, runs, total = [[state] for state in states], [], 0
+    with ThreadPoolExecutor(CHAINS) as pool:
+        for goal in NUTS_SECONDS:
+            total += max(pool.map(partial(advance, seconds=goal - total), chains))
+            late = [state for chain in chains for state in chain[len(chain) // 2 :]]
+            draws = map(draw, late[:: max(len(late) // (2 * DRAWS), 1)])
+            runs.append((total, loss(jax.tree.map(lambda *parts: np.stack(parts), *draws))))
     return loading, runs
 
 
 def lap(who, loading, runs, target):
     seconds, loss = next((run for run in runs if run[1] <= target), runs[-1])
-    return Lap(who, seconds, loading, f"log loss {loss:.4f}" + ", stopped short" * bool(loss > target))
+    quality = f"log loss {loss:.3f}; at best {min(loss for _, loss in runs):.3f}" + ", stopped short" * bool(
+        loss > target
+    )
+    return Lap(who, seconds, loading, quality)
 
 
 def races(data):
     for name, folder in ARCHIVES.items():
-        task = split(pd.read_csv(data / folder / "messages.csv.gz")[["sender", "recipients", "text"]].fillna(""))
-        sides = {"bayesembed": ours(*task), "NumPyro SVI": theirs(*task)}
-        for whose, (_, runs) in zip(("our", "NumPyro's"), sides.values(), strict=True):
+        messages, test = split(pd.read_csv(data / folder / "messages.csv.gz")[COLUMNS].fillna(""))
+        our_side, problem = ours(messages, test), be.TPME().bind(messages)
+        declared = partial(program, problem.model, messages, problem.features)
+        for engine, run in {"NUTS": nuts, "SVI": svi}.items():
+            loading, runs = run(declared, partial(loss_of_draws, problem, test))
             target = 1.01 * min(loss for _, loss in runs)
-            our_lap, their_lap = (lap(who, *side, target) for who, side in sides.items())
-            yield Race("TPME", f"{name}, to {whose} best loss", 20, our_lap, [their_lap])
+            peer = lap(f"NumPyro {engine}", loading, runs, target)
+            yield Race("TPME", f"{name}, to {engine}'s best loss", 20, lap("bayesembed", *our_side, target), [peer])

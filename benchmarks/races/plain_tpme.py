@@ -1,4 +1,4 @@
-"""TPME as a careful NumPyro user would write it, with mean-field SVI in single precision.
+"""TPME as a careful NumPyro user would write it, for NUTS and mean-field SVI in single precision.
 
 Tokens' topics are summed out, and each recipient follows the message's expected shares of the topics given its words.
 """
@@ -12,8 +12,12 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro import deterministic, handlers, sample
 from numpyro.infer import SVI, Predictive, Trace_ELBO
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import constrain_fn, potential_energy
 
 DRAWS = 30
+SITES = ["topic_concentration", "word_chances", "intercept", "position", "receiver", "pair", "word_effect"]
+SITES += ["word_scale", "level", "used_word_effect", "owned_word_effect"]
 
 
 def log_gammas(site, shape, each):
@@ -58,34 +62,55 @@ def program(model, messages, features):
     sample("received", received.mask(others), obs=messages.recipients.toarray().astype(np.float32))
 
 
-def mean_field(declared):
-    """As `AutoNormal`, whose search for a start would take longer to compile than the fit takes to run."""
+def latent_sites(declared):
+    """NumPyro's own search for a start would take longer to compile than a fit takes to run, so these are traced."""
     with handlers.block():
         sites = handlers.trace(handlers.seed(declared, 0)).get_trace()
+    return {name: site for name, site in sites.items() if site["type"] == "sample" and not site["is_observed"]}
+
+
+def mean_field(declared):
+    """As `AutoNormal`."""
     rng = np.random.default_rng(0)
-    for name, site in sites.items():
-        if site["type"] == "sample" and not site["is_observed"]:
-            shape = jnp.shape(site["value"])
-            mean = numpyro.param(f"{name}_mean", rng.uniform(-0.5, 0.5, shape).astype(np.float32))
-            spread = numpyro.param(f"{name}_spread", np.full(shape, -2.25, np.float32))
-            family = dist.LogNormal if isinstance(site["fn"], dist.LogNormal) else dist.Normal
-            sample(name, family(mean, jax.nn.softplus(spread)).to_event())
+    for name, site in latent_sites(declared).items():
+        shape = jnp.shape(site["value"])
+        mean = numpyro.param(f"{name}_mean", rng.uniform(-0.5, 0.5, shape).astype(np.float32))
+        spread = numpyro.param(f"{name}_spread", np.full(shape, -2.25, np.float32))
+        family = dist.LogNormal if isinstance(site["fn"], dist.LogNormal) else dist.Normal
+        sample(name, family(mean, jax.nn.softplus(spread)).to_event())
 
 
-def compile_svi(model, messages, features):
+def compile_svi(declared):
     """The first state, a function that makes steps from a state, and one that draws from it."""
-    declared = partial(program, model, messages, features)
     guide, key = partial(mean_field, declared), jax.random.key(0)
     svi = SVI(declared, guide, numpyro.optim.Adam(lambda step: 0.04 / (1 + step / 300), b2=0.99), Trace_ELBO())
-    sites = ["topic_concentration", "word_chances", "intercept", "position", "receiver", "pair", "word_effect"]
-    sites += ["word_scale", "level", "used_word_effect", "owned_word_effect"]
 
     def advance(state, steps):
         return jax.lax.fori_loop(0, steps, lambda _, state: svi.update(state)[0], state)
 
     def draw(state):
-        return Predictive(declared, guide=guide, params=svi.get_params(state), num_samples=DRAWS, return_sites=sites)(
-            key
-        )
+        params = svi.get_params(state)
+        return Predictive(declared, guide=guide, params=params, num_samples=DRAWS, return_sites=SITES)(key)
 
     return jax.jit(svi.init)(key), jax.jit(advance), jax.jit(draw)
+
+
+def compile_nuts(declared, chains):
+    """Each chain's first state, a function that takes one step from a state, and one that reads its draw.
+
+    Short trajectories and an early mass matrix lower the loss sooner than NumPyro's defaults do.
+    """
+    begin, step = hmc(partial(potential_energy, declared, (), {}))
+    sites = jax.eval_shape(lambda: {name: site["value"] for name, site in latent_sites(declared).items()})
+
+    @jax.jit
+    def start(values, key):
+        return begin(values, num_warmup=200, step_size=0.01, max_tree_depth=5, rng_key=key)
+
+    def draw(state):
+        drawn = constrain_fn(declared, (), {}, state.z, return_deterministic=True)
+        return {site: drawn[site] for site in SITES}
+
+    rng = np.random.default_rng(0)
+    starts = [{name: rng.uniform(-0.5, 0.5, x.shape) for name, x in sites.items()} for _ in range(chains)]
+    return list(map(start, starts, jax.random.split(jax.random.key(0), chains))), jax.jit(step), jax.jit(draw)

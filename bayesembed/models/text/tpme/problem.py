@@ -253,7 +253,8 @@ class TPMEProblem(TopicProblem):
         messages = rng.permutation(data.n_messages)[:_MONITORED]
         others = (data.senders[messages] + rng.integers(1, data.n_people, len(messages))) % data.n_people
         people = np.r_[others, data.recipients[messages].toarray().argmax(axis=1)]
-        texts = [list(self.corpus.vocabulary[self.corpus.tokens_of(message)]) for message in messages]
+        vocabulary = np.asarray(self.corpus.vocabulary, object)
+        texts = [list(vocabulary[self.corpus.tokens_of(message)]) for message in messages]
         senders = data.people[np.tile(data.senders[messages], 2)]
         return pd.DataFrame({"sender": senders, "text": 2 * texts, "recipient": data.people[people]})
 
