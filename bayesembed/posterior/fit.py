@@ -164,7 +164,7 @@ class Fit:
             is_many = isinstance(candidates, Iterable) and not isinstance(candidates, str)
             choices = as_index(candidates if is_many else cast(list[Hashable], [candidates])).unique()
         columns = {name: as_index([value]).repeat(len(choices)) for name, value in fields.items()} | {ranked: choices}
-        scores = self._scores(self._problem.as_rows(pd.DataFrame(columns)), kind)
+        scores = self._scores(self._problem.as_rows(pd.DataFrame(columns, copy=False)), kind)
         best = self._ranked(scores, np.zeros(len(choices), int), k, by, prob, seed)
         best.index = choices[best.index].rename(ranked)
         return best

@@ -5,6 +5,8 @@ A row's rank in a draw depends on every other row of its group, so the work is l
 - Small groups are scored once and ranked whole, many at a time.
 - A larger group is passed over twice: once to choose its best rows, and once to count the rows that beat them. The
   scores of its first few blocks are held in between, unless they are cheap, and the rest are computed again.
+- Where scores are cheap, a few of the draws stand in for the first pass. The second sums the scores as it counts, and
+  is made again if that shows the choice to be wrong.
 - If even the chosen rows overflow a block, the scores go to a temporary file, to be read back draw by draw.
   Counting would take a pass over the group for each block of chosen rows, which is quadratic.
 
@@ -38,9 +40,11 @@ SCORE_COLUMNS = ["mean", "sd", "lower", "upper"]
 RANK_COLUMNS = ["rank_median", "rank_lower", "rank_upper", "p_top_k"]
 ORDERINGS = ("mean", "lower", "upper", "thompson")
 
+_ALL_COLUMNS = pd.Index(SCORE_COLUMNS + RANK_COLUMNS)
 _BLOCK_CELLS = 2**21
 _HELD_BLOCKS = 16
 _FEW_ROWS, _FEW_PER_CHOSEN = 2000, 20
+_GLANCE = 10  # One in so many pieces of the draws picks out one in so many rows.
 _FEWEST_DRAWS = 16  # in a block, so that the look-up of a row serves several
 _MOST_COUNTED = 2048  # Counting compares a rival with every chosen row, so beyond this sorting is quicker.
 _CACHED_CELLS = 2**15  # Scores are turned in pieces that the processor's cache holds.
@@ -98,7 +102,7 @@ def rank(
             rows = by_group[starts[batch, None] + np.arange(size)]
             places = table_starts[batch, None] + np.arange(min(size, ranker.k))
             index[places], table[places] = rank_batch(rows, thompson_draws[batch])
-    return _without_false_certainty(pd.DataFrame(table, index=index, columns=SCORE_COLUMNS + RANK_COLUMNS), n_draws)
+    return _without_false_certainty(pd.DataFrame(table, index, _ALL_COLUMNS.view(), copy=False), n_draws)
 
 
 def tabulate(scores: Floats, above: Counts, tied: Counts, k: int, prob: float) -> pd.DataFrame:
@@ -143,11 +147,31 @@ class _Ranker:
     def large_group(self, rows: Ints, thompson_draws: Ints) -> tuple[Ints, Floats]:
         (rows,) = rows
         is_counted = self.k * self.n_draws <= _BLOCK_CELLS and self.k <= _MOST_COUNTED
-        pieces, held = self._pieces(len(rows), by_draws=self.by == "mean"), {}
+        held: dict[int, Floats] = {}
+        is_guess = bool(is_counted and self.some_draws and self.by == "mean" and len(rows) >= _GLANCE * self.k)
+        if is_guess:
+            glance = self._merits(rows, thompson_draws, every=_GLANCE)
+            likely = np.sort(self._best_of_many(glance, 2 * self.k + len(rows) // _GLANCE**2))
+            best = likely[self._best(self._merits(rows[likely], thompson_draws))]
+        else:
+            merit = self._merits(rows, thompson_draws, held if is_counted and not self.some_draws else None)
+            best = self._best_of_many(merit, self.k)
+        if not is_counted:
+            return rows[best], self._through_file(rows[best], np.delete(rows, best))
+        columns, sums = self._by_counting(rows, best, held)
+        if is_guess and not np.array_equal(best, best := self._best_of_many(sums, self.k)):
+            columns, _ = self._by_counting(rows, best, held)
+        return rows[best], columns
+
+    def _merits(
+        self, rows: Ints, thompson_draws: Ints, held: dict[int, Floats] | None = None, every: int = 1
+    ) -> Floats:
+        """By which the rows of a large group are chosen. A mean is left as a sum."""
+        pieces = self._pieces(len(rows), by_draws=self.by == "mean", every=every)
 
         def merits(piece: int) -> Floats:
             scores = self._piece(pieces[piece][0], rows[pieces[piece][1]])
-            if is_counted and not self.some_draws and piece < _HELD_BLOCKS:
+            if held is not None and piece < _HELD_BLOCKS:
                 held[piece] = scores
             if self.by == "mean":
                 return _sums(scores)
@@ -158,42 +182,43 @@ class _Ranker:
         with np.errstate(invalid="ignore"):
             for (_, part), found in zip(pieces, in_threads(merits, range(len(pieces)), self.threads), strict=True):
                 merit[part] += found
-        contenders = np.flatnonzero(~(-merit > np.sort(-merit)[: self.k][-1]))
-        best = contenders[self._best(merit[contenders])]
-        if is_counted:
-            return rows[best], self._by_counting(rows, best, held)
-        return rows[best], self._through_file(rows[best], np.delete(rows, best))
+        return merit
 
-    def _pieces(self, n_rows: int, by_draws: bool = True) -> list[tuple[slice, slice]]:
+    def _pieces(self, n_rows: int, by_draws: bool = True, every: int = 1) -> list[tuple[slice, slice]]:
         """Draws and rows. Many rows under few draws find each draw in the cache."""
         if not (by_draws and self.some_draws):
             return [(slice(0, self.n_draws), part) for part in slices(n_rows, max(1, _BLOCK_CELLS // self.n_draws))]
         cells = _cheap_cells(n_rows * self.n_draws)
         width = min(n_rows, max(cells // _FEWEST_DRAWS, 1))
-        return list(product(slices(self.n_draws, max(cells // width, 1)), slices(n_rows, width)))
+        return list(product(list(slices(self.n_draws, max(cells // width, 1)))[::every], slices(n_rows, width)))
 
     def _piece(self, draws: slice, rows: Ints) -> Floats:
         score = self.some_draws(draws) if self.some_draws else self.score
         return _by_draw(score, rows, draws.stop - draws.start)
 
-    def _by_counting(self, rows: Ints, best: Ints, held: dict[int, Floats]) -> Floats:
+    def _by_counting(self, rows: Ints, best: Ints, held: dict[int, Floats]) -> tuple[Floats, Floats]:
+        """The columns of the `best`, and the sum of each row's scores."""
         chosen, is_rival = _by_draw(self.score, rows[best], self.n_draws), np.ones(len(rows), bool)
         pieces, is_rival[best] = self._pieces(len(rows)), False
+        places = {part.start: part.start + np.flatnonzero(is_rival[part]) for _, part in pieces}
 
-        def rivals(piece: int) -> tuple[slice, Floats]:
+        def rivals(piece: int) -> tuple[slice, Ints, Floats]:
             draws, part = pieces[piece]
-            wanted = is_rival[part]
+            wanted = places[part.start]
             if (scores := held.pop(piece, None)) is not None:
-                return draws, scores if wanted.all() else scores.compress(wanted, axis=1)
-            return draws, self._piece(draws, rows[part][wanted]) if wanted.any() else np.empty((0, 0))
+                return draws, wanted, scores if is_rival[part].all() else scores.compress(is_rival[part], axis=1)
+            return draws, wanted, self._piece(draws, rows[wanted]) if len(wanted) else np.empty((0, 0))
 
-        above, tied = np.zeros((2, *chosen.shape), np.int32)
-        for draws, scores in chain([(slice(None), chosen)], in_threads(rivals, range(len(pieces)), self.threads)):
+        # The chosen rows come in the same parts as the others, so that equal rows have equal sums.
+        own = ((draws, best, chosen[draws]) for draws, part in pieces if not part.start)
+        sums, (above, tied) = np.zeros(len(rows)), np.zeros((2, *chosen.shape), np.int32)
+        for draws, wanted, scores in chain(own, in_threads(rivals, range(len(pieces)), self.threads)):
             _count_rivals(scores, chosen[draws], above[draws], tied[draws])
+            with np.errstate(invalid="ignore"):
+                sums[wanted] += _sums(scores)
         parts = slices(len(best), max(1, _CACHED_CELLS // 2 // self.n_draws))
-        return np.vstack(
-            [self._columns(chosen[:, x].T.copy(), above[:, x].T.copy(), tied[:, x].T.copy()) for x in parts]
-        )
+        columns = [self._columns(*(x[:, part].T.copy() for x in (chosen, above, tied))) for part in parts]
+        return np.vstack(columns), sums
 
     def _through_file(self, chosen: Ints, others: Ints) -> Floats:
         chosen_blocks = list(blocks(chosen, self.n_draws))
@@ -234,6 +259,10 @@ class _Ranker:
 
     def _best(self, merit: Floats) -> Ints:
         return np.argsort(-merit, kind="stable")[..., : self.k]
+
+    def _best_of_many(self, merit: Floats, count: int) -> Ints:
+        contenders = np.flatnonzero(~(-merit > np.sort(-merit)[:count][-1]))
+        return contenders[np.argsort(-merit[contenders], kind="stable")[:count]]
 
     def _columns(self, scores: Floats, above: Ints, tied: Ints) -> Floats:
         return _columns(scores, above, tied, self.k, self.tail)
@@ -304,12 +333,12 @@ def _count_rivals(rivals: Floats, chosen: Floats, above: Ints, tied: Ints) -> No
     """By draw and chosen row, add the rivals that score more, and those that score the same."""
     reaching = np.empty(rivals.shape[1] + 1)
     for draw in range(len(rivals)):
-        count, lowest = 0, math.inf
+        count, lowest = np.uint64(0), math.inf
         for row in range(chosen.shape[1]):
             lowest = min(lowest, chosen[draw, row])
         for row in range(rivals.shape[1]):  # always written but seldom kept, which spares an unpredictable branch
             reaching[count] = rivals[draw, row]
-            count += rivals[draw, row] >= lowest
+            count += np.uint64(rivals[draw, row] >= lowest)
         for row in range(chosen.shape[1]):
             more = same = 0
             for at in range(count):

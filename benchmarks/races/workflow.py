@@ -31,19 +31,14 @@ def races(data):
     }
     for name, (network, draws) in networks.items():
         fit = be.LatentSpace().fit(network, draws=draws, progress=False)
-        peer, hub = Plain(fit), np.bincount(network.pairs.ravel()).argmax()
+        peer = Plain(fit)
         yield race(
             f"`check`, {name}",
             lambda table: f"transitivity {table['transitivity'].mean():.3f}",
             lambda fit=fit: fit.check(n=REPLICATES).replicated,
             ("Predictive, networkx", peer.check),
         )
-        yield race(
-            f"`rank`, {name}",
-            lambda table: f"best {table['mean'].iloc[0]:.3f}, top {TOP} in {table['p_top_k'].iloc[0]:.1%}",
-            partial(fit.rank, TOP, source=network.nodes[hub]),
-            ("NumPyro, SciPy", partial(peer.rank, hub)),
-        )
+        yield rank_race(name, fit, peer)
         reweighted = race(
             f"`loo` without refits, {name}",
             lambda result: f"elpd {getattr(result, 'elpd', None) or result.elpd_loo:,.1f}",
@@ -56,6 +51,19 @@ def races(data):
             quality = f"elpd {result.elpd:,.1f}, with {result.refits} refits"
             ours = Lap("bayesembed", seconds, reweighted.ours.compiling, quality, megabytes=megabytes)
             yield reweighted._replace(case=f"`loo` with refits, against ArviZ without, {name}", ours=ours)
+    # Here the peers' other verbs would take hours.
+    fit = be.LatentSpace().fit(be.datasets.latent_space(5000, seed=1)[0], progress=False)
+    yield rank_race("5,000 nodes", fit, Plain(fit))
+
+
+def rank_race(name, fit, peer):
+    hub = np.bincount(fit.data.pairs.ravel()).argmax()
+    return race(
+        f"`rank`, {name}",
+        lambda table: f"best {table['mean'].iloc[0]:.3f}, top {TOP} in {table['p_top_k'].iloc[0]:.1%}",
+        partial(fit.rank, TOP, source=fit.data.nodes[hub]),
+        ("NumPyro, SciPy", partial(peer.rank, hub)),
+    )
 
 
 def race(case, quality, ours, peer):

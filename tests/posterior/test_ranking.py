@@ -68,10 +68,18 @@ def test_ranking_equals_brute_force_however_the_work_is_split(
         return lambda rows: scores[part, rows]
 
     with mock.patch.multiple(
-        ranking, _BLOCK_CELLS=block_cells, _SPOOL_BYTES=spool_bytes, _HELD_BLOCKS=2, _CACHED_CELLS=40
+        ranking, _BLOCK_CELLS=block_cells, _SPOOL_BYTES=spool_bytes, _HELD_BLOCKS=2, _CACHED_CELLS=40, _GLANCE=2
     ):
         table = rank(scores, groups, k=k, by=by, prob=prob, threads=threads, some_draws=some_draws if cheap else None)
     pd.testing.assert_frame_equal(table, brute_force(scores, groups, k, by, prob), rtol=1e-12)
+
+
+def test_a_row_that_the_first_draws_hide_is_still_found():
+    scores = np.random.default_rng(0).normal(size=(400, 300))
+    scores[:, 7] = np.where(np.arange(400) < 100, -5, 5)
+    table = rank(scores, k=3, some_draws=lambda part: lambda rows: scores[part, rows])
+    assert table.index[0] == 7
+    pd.testing.assert_frame_equal(table, rank(scores, k=3), rtol=1e-12)
 
 
 def test_summaries_equal_numpy_across_blocks(monkeypatch):

@@ -98,7 +98,7 @@ def _affinities(
     values: Floats,
 ) -> None:
     """`shared` holds the intercept and the coefficients. Unsigned positions spare a check for negative ones."""
-    dim = position.shape[2]
+    dim, effects = position.shape[2], np.empty(len(sources))
     for draw in range(len(shared)):
         intercept = shared[draw, 0]
         for row in range(len(sources)):
@@ -111,8 +111,10 @@ def _affinities(
                     here, there = np.float64(position[draw, i, axis]), position[draw, j, axis]
                     summed += here * there if inner else (here - there) ** 2
             # The effects are added first, so that an undirected pair scores exactly alike both ways.
-            effects = np.float64(sender[draw, i]) + receiver[draw, j]
-            values[draw, row] = intercept + effects + (summed if inner else -np.sqrt(summed))
+            values[draw, row], effects[row] = summed, np.float64(sender[draw, i]) + receiver[draw, j]
+        for row in range(len(sources)):  # apart from the look-ups, the roots become vector instructions
+            summed = values[draw, row]
+            values[draw, row] = intercept + effects[row] + (summed if inner else -np.sqrt(summed))
         for column in range(len(columns)):
             coefficient = shared[draw, 1 + column]
             for row in range(len(sources)):
