@@ -44,7 +44,9 @@ def sample(adjacency, pool, *, chains=4, warmup=1000, draws=1000, start=None, se
     program, data = (dense_model, [tied]) if n > DENSE_ABOVE else (partial(model, n), [*pairs, tied[pairs]])
 
     def chain(key, *data):
-        kernel = NUTS(program, init_strategy=init_to_value(values=jax.device_put(start or {})))
+        # Until the scales are tuned, a large map would take hundreds of leapfrogs for each step.
+        depths = (6, 10) if n > DENSE_ABOVE else 10
+        kernel = NUTS(program, init_strategy=init_to_value(values=jax.device_put(start or {})), max_tree_depth=depths)
         mcmc = MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
         mcmc.run(key, *data)
         return mcmc.get_samples()

@@ -22,6 +22,7 @@ from races.record import Lap, Race
 
 THREADS = {
     "latent_space": 2,
+    "large_latent_space": 2,
     "links": 2,
     "blocks": 1,
     "topics": 1,

@@ -1,10 +1,11 @@
 """Effective draws of tie probabilities: the default `LatentSpace` against the same model in NumPyro and in PyMC.
 
 A lap's work is the median bulk ESS of 500 random pairs, and its time includes the warm-up. The peers start from one of
-our draws, and so all in one mode.
+our draws, and so all in one mode. On the real networks NumPyro also runs as it comes, from its own starts.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -17,15 +18,17 @@ import bayesembed as be
 from races.record import Lap, Race, compiling, timed
 
 SITES = "intercept", "position_scale", "popularity_scale", "position", "popularity"
+NUTPIE_UP_TO = 500  # nodes
 
 
 def races(data):
-    yield race("karate, 34 nodes", be.Network(nx.karate_club_graph(), weight=None), chains=4, steps=1000)
-    yield race("Les Misérables, 77", be.Network(nx.les_miserables_graph(), weight=None), chains=2, steps=1000)
-    yield race("simulated, 120", be.datasets.latent_space(120, 15)[0], chains=2, steps=500)
+    yield race("karate, 34 nodes", be.Network(nx.karate_club_graph(), weight=None), 4, 1000, unaided=True)
+    yield race("Les Misérables, 77", be.Network(nx.les_miserables_graph(), weight=None), 2, 1000, unaided=True)
+    for nodes in (120, 250):
+        yield race(f"simulated, {nodes}", be.datasets.latent_space(nodes, 15)[0], 2, 500)
 
 
-def race(case, network, chains, steps):
+def race(case, network, chains, steps, unaided=False):
     """The peers run so many chains, with so many steps of warm-up and as many draws."""
     (*pairs, table), model, adjacency = random_pairs(network, 500), be.LatentSpace(), network.adjacency().toarray()
     loading = compiling(lambda: warm_up(model, network))
@@ -38,8 +41,12 @@ def race(case, network, chains, steps):
         return _lap(who, theirs, *times, f"; widths {np.median(_widths(theirs) / _widths(scores)):.2f} of ours")
 
     with ThreadPoolExecutor(2) as pool:
-        run = plain_numpyro.sample(adjacency, pool, chains=chains, warmup=steps, draws=steps, start=start)
-    peers = [lap("NumPyro", *run), lap("PyMC, nutpie", *with_nutpie(adjacency != 0, chains, steps, start))]
+        sample = partial(plain_numpyro.sample, adjacency, pool, warmup=steps, draws=steps)
+        peers = [lap("NumPyro", *sample(chains=chains, start=start))]
+        if unaided:
+            peers.append(lap("NumPyro, own starts", *sample(chains=4)))
+    if network.n_nodes <= NUTPIE_UP_TO:
+        peers.append(lap("PyMC, nutpie", *with_nutpie(adjacency != 0, chains, steps, start)))
     ours = _lap(f"bayesembed, {fit.engine.name}", scores, seconds, loading)
     return Race("Latent space", case, 20, ours, peers, "effective draws")
 
