@@ -51,7 +51,7 @@ def ours(messages, test):
         engine = be.Gibbs(warmup=sweeps - draws)
         return be.TPME().fit(messages, engine=engine, chains=CHAINS, draws=draws, progress=False)
 
-    loading, runs = compiling(partial(fit, SWEEPS[1])), (timed(fit, sweeps) for sweeps in SWEEPS)
+    loading, runs = compiling(partial(fit, 42)), (timed(fit, sweeps) for sweeps in SWEEPS)
     return loading, [(seconds, log_loss(test, done.predict(test)["mean"])) for done, seconds in runs]
 
 

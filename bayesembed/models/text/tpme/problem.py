@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -89,8 +89,8 @@ class TPMEProblem(TopicProblem):
 
     def target(self) -> Target:
         def sweep() -> TPMESweep:
-            priors = self.model.scalar_priors()
-            tables = np.stack([tabulate(prior, positive=site.endswith("_scale")) for site, prior in priors.items()])
+            priors, table = self.model.scalar_priors(), cache(tabulate)  # most of them are shared
+            tables = np.stack([table(prior, positive=site.endswith("_scale")) for site, prior in priors.items()])
             layout = lay_out(self.model, self.data, self.features)
             information = shared_information(layout, self.data, self.features)
             steps = int(np.clip(_FEWEST_STEPS * self.spare_work, _FEWEST_STEPS, _MOST_STEPS))
