@@ -16,7 +16,7 @@ from bayesembed.models.text.tpme.layout import KINDS, SUMMED, Layout, Rows
 from bayesembed.models.text.tpme.odds import Unknowns, add_echoes
 from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.compiling import borrowing, kernel, subroutine, uncounted
-from bayesembed.numerics.lanes import WIDTH, full, inverse_sqrt, load, log, normal, store, total
+from bayesembed.numerics.lanes import WIDTH, clear, full, inverse_sqrt, load, log, normal, store, total
 
 _N_KINDS = len(KINDS)
 _NUDGE = 0.1
@@ -100,6 +100,7 @@ def curvature(layout: Layout, shares: Rows, work: Workspace, scalars: Floats, ef
     """Minus the second derivatives of the log density by the scalars, with the effects fixed in their units."""
     work.at.scalars[:] = scalars
     _rescale(layout, work, effects, work.standard, True)
+    clear(work.momentum)  # a move that diverged leaves NaN there, which even a turn of zero would pass on
     values = np.zeros((len(scalars), len(scalars)))
     for scalar in range(len(scalars)):
         for nudge in (-_NUDGE, _NUDGE):
