@@ -2,15 +2,13 @@
 
 python benchmarks/gpu.py [CASE ...]
 
-Each case runs four chains on four threads, in a new process for each device. Without a GPU only the CPU is measured.
+Each case runs four chains on four threads, on each device. "Chosen" marks the one that a fit would use.
 "Repeats" says whether the same seed gave the same state twice. "Check" is a number that both devices should agree on:
 the log density at a fixed point, or E2C's first objective.
 """
 
 import argparse
-import multiprocessing
-import os
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -94,6 +92,9 @@ NUTS, SVI = be.NUTS(warmup=STEPS // 2, max_depth=4), be.SVI(4 * STEPS)
 CASES = {
     "nuts-regression-1k": (NUTS, lambda: regression_of(1000)),
     "nuts-regression-100k": (NUTS, lambda: regression_of(100_000)),
+    "nuts-regression-1m": (NUTS, lambda: regression_of(1_000_000)),
+    "nuts-process-300": (NUTS, lambda: process_of(300)),
+    "nuts-factors-600": (NUTS, lambda: factors_of(600)),
     "nuts-league-100k": (NUTS, lambda: league_of(100_000)),
     "nuts-latent-space-100": (NUTS, lambda: latent_space_of(100)),
     "nuts-latent-space-500": (NUTS, lambda: latent_space_of(500)),
@@ -111,13 +112,11 @@ def advanced(sampler, chains, goal):
     return chains
 
 
-def measure(case):
-    engine, target = CASES[case][0], CASES[case][1]()
-    sampler, compiling = timed(engine.sampler, target)
-    first, second = (
-        advanced(sampler, [Chain(sampler.start(rng), rng) for rng in np.random.default_rng(0).spawn(CHAINS)], STEPS)
-        for _ in range(2)
-    )
+def measure(engine, target, device):
+    with jax.default_device(device):
+        sampler, compiling = timed(engine.sampler, target)
+        pair = [[Chain(sampler.start(rng), rng) for rng in np.random.default_rng(0).spawn(CHAINS)] for _ in range(2)]
+    first, second = (advanced(sampler, chains, STEPS) for chains in pair)
     repeats = jax.tree.all(jax.tree.map(lambda x, y: x.tobytes() == y.tobytes(), first[0].state, second[0].state))
     seconds, gradients = timed(advanced, sampler, first, 2 * STEPS)[1], CHAINS * STEPS
     if engine is NUTS:
@@ -127,13 +126,16 @@ def measure(case):
     else:
         check = sampler.density.estimate(np.cos(np.arange(sampler.density.call.size)), first[0].rng)[0]
     figures = {"ms a gradient": 1000 * seconds / gradients, "compiling": compiling}
-    return {"case": case, "device": jax.default_backend(), **figures, "repeats": repeats, "check": f"{check:.12g}"}
+    return {"device": device.platform, **figures, "repeats": repeats, "check": f"{check:.12g}"}
 
 
-def in_new_process(platforms, function, *arguments):
-    os.environ["JAX_PLATFORMS"] = platforms  # empty for all that there are
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
+def compare(case):
+    engine, target = CASES[case][0], CASES[case][1]()
+    devices = dict.fromkeys([jax.devices("cpu")[0], jax.devices()[0]])
+    rows = [measure(engine, target, device) for device in devices]
+    sampler = engine.sampler(target)
+    chosen = getattr(sampler, "density", sampler).device or jax.devices()[0]
+    return [{"case": case} | row | {"chosen": row["device"] == chosen.platform} for row in rows]
 
 
 if __name__ == "__main__":
@@ -142,6 +144,5 @@ if __name__ == "__main__":
     cases = parser.parse_args().cases or CASES
     if unknown := set(cases) - set(CASES):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
-    devices = ["cpu"] if in_new_process("", jax.default_backend) == "cpu" else ["cpu", ""]
     for case in cases:
-        show([in_new_process(platforms, measure, case) for platforms in devices])
+        show(compare(case))

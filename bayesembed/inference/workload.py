@@ -20,8 +20,8 @@ class Work(NamedTuple):
 
 # Nanoseconds for each, with four chains at once: fitted to `benchmarks/gpu.py` on 16 cores and an H100.
 _ON_CPU = Work(steps=0, entries=0.05, products=0.01, scattered=0.5)
-_ON_GPU = Work(steps=300, entries=0.001, products=0.0001, scattered=20)
-_GPU_CALL = 250_000
+_ON_GPU = Work(steps=600, entries=0.001, products=0.0001, scattered=45)
+_GPU_CALL = 550_000
 
 
 def gains_from_gpu(jaxpr: Any) -> bool:
