@@ -4,11 +4,11 @@ python benchmarks/analyses.py DATA [school monks authors]    reads DATA/<name>/r
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import networkx as nx
 import pandas as pd
+from common import cpu_timed
 from PIL import Image
 
 import bayesembed as be
@@ -16,9 +16,8 @@ import bayesembed as be
 
 def fitted(model, network):
     """Fit, and print what a methods section reports."""
-    began = time.process_time()
-    fit = model.fit(network, progress=False)
-    print(fit, f"{time.process_time() - began:.0f} CPU seconds, with any compiling", sep="\n")
+    fit, seconds = cpu_timed(model.fit, network, progress=False)
+    print(fit, f"{seconds:.0f} CPU seconds, with any compiling", sep="\n")
     check = fit.check()
     single = [name for name, bins in check.panels.items() if name in bins]
     show(fit.coefficients(), fit.summary(), check.table.loc[single])

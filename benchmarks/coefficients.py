@@ -8,12 +8,11 @@ A "fixed" truth is simulated here in plain NumPy, with set coefficients. A "prio
 
 import argparse
 import itertools
-import time
 import warnings
 
 import numpy as np
 import pandas as pd
-from common import show
+from common import cpu_timed, show
 from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
@@ -72,10 +71,9 @@ def draw_network(n, mode, coefficients, rng, dim=2, position_sd=POSITION_SD):
     )
 
 
-def timed(model, network, seed):
-    began = time.process_time()
-    fit = model.fit(network, seed=seed, progress=False)
-    return fit, {"engine": fit.engine.name, "ok": fit.diagnostics.ok, "cpu s": time.process_time() - began}
+def fitted(model, network, seed):
+    fit, seconds = cpu_timed(model.fit, network, seed=seed, progress=False)
+    return fit, {"engine": fit.engine.name, "ok": fit.diagnostics.ok, "cpu s": seconds}
 
 
 def recover_coefficients(n, mode, truth, seed):
@@ -86,7 +84,7 @@ def recover_coefficients(n, mode, truth, seed):
         network, drawn = model.simulate(network, seed=n + seed)
         values = [drawn.values[site] for site in ("intercept", "coefficient", "reciprocity") if site in drawn.values]
         true = dict(zip(true, np.hstack(values), strict=True))
-    fit, facts = timed(model, network, seed)
+    fit, facts = fitted(model, network, seed)
     table, true = fit.coefficients(), pd.Series(true)
     degree = network.n_ties / n * (1 if network.directed else 2)
     rows = pd.DataFrame({"covered": true.between(table.lower, table.upper), "z": (table["mean"] - true) / table.sd})
@@ -128,7 +126,7 @@ def report_coverage(n, options):
 
 def find_dimension(n, dim, seed):
     network, _ = draw_network(n, "undirected", {}, np.random.default_rng([n, dim, seed]), dim, position_sd=1.5)
-    fit, facts = timed(be.LatentSpace("auto"), network, seed)
+    fit, facts = fitted(be.LatentSpace("auto"), network, seed)
     needed = fit.dimensions().p_needed
     return {"true": dim, "found": (needed > 0.5).sum(), **facts, "p_needed": " ".join(f"{p:.2f}" for p in needed[:6])}
 

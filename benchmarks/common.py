@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import time
 
 import networkx as nx
 import numpy as np
@@ -34,6 +35,12 @@ def protocols(data):
     """The module protocols.py, which lies beside the data folder and defines the splits and the baselines."""
     sys.path.append(str(data.parent))
     return importlib.import_module("protocols")
+
+
+def cpu_timed(call, *arguments, **options):
+    """As `timed`, in seconds of CPU time."""
+    began = time.process_time()
+    return call(*arguments, **options), time.process_time() - began
 
 
 def warm_up(model, data, **options):

@@ -4,11 +4,11 @@ python benchmarks/comparison.py memory|families
 """
 
 import sys
-import time
 import tracemalloc
 import warnings
 
 import networkx as nx
+from common import cpu_timed
 
 import bayesembed as be
 
@@ -16,18 +16,13 @@ QUIET = {"progress": False, "threads": 1}
 MODELS = {"space": be.LatentSpace(), "blocks": be.BlockModel()}
 
 
-def timed(function, *arguments, **options):
-    began = time.process_time()
-    return function(*arguments, **options, **QUIET), time.process_time() - began
-
-
 def memory():
     """By refits of approximate draws, and by importance sampling."""
     network = be.Network(nx.random_geometric_graph(1000, 0.06, seed=0))
     for model, engine in ((be.LatentSpace(), "auto"), (be.BlockModel(4), be.Gibbs(warmup=50))):
-        fit, fitting = timed(model.fit, network, engine=engine, draws=500)
+        fit, fitting = cpu_timed(model.fit, network, engine=engine, draws=500, **QUIET)
         tracemalloc.start()
-        result, seconds = timed(fit.loo, 2)
+        result, seconds = cpu_timed(fit.loo, 2, **QUIET)
         print(f"{result}\nFit {fitting:.0f} s, loo {seconds:.0f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB.")
         tracemalloc.stop()
 

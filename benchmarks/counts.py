@@ -1,22 +1,20 @@
 """How well and how fast DCODE maps counts over time.
 
-    python benchmarks/counts.py JOB [--protocols FILE] [--years 1999] [--sizes 40,348,2]
+    python benchmarks/counts.py JOB [DATA] [--years 1999] [--sizes 40,348,2]
 
-The protocols file gives the NIPS papers and their split: `nips_abstracts()`, `split_papers(papers, year, authors,
-words)` and `author_baselines(counts, test)`. A size is the number of authors, of words and of dimensions.
+protocols.py, beside DATA, gives the NIPS papers and their split: `nips_abstracts()`, `split_papers(papers, year,
+authors, words)` and `author_baselines(counts, test)`. A size is the number of authors, words and dimensions.
 """
 
 import argparse
-import importlib
 import resource
-import sys
 import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import show
+from common import protocols, show
 from scipy.linalg import orthogonal_procrustes
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, softmax
@@ -26,11 +24,6 @@ import bayesembed as be
 
 COLUMNS = {"entity": "author", "feature": "word", "time": "year"}
 WINDOW = 4  # steps that dynamic PCA averages
-
-
-def protocols():
-    sys.path.append(str(options.protocols.parent))
-    return importlib.import_module(options.protocols.stem)
 
 
 def fitted(model, data, test, **settings):
@@ -72,7 +65,7 @@ def lle(tables, dim):
 
 def authors():
     """The true authors of a year's papers: their median rank, and their mean log probability."""
-    source = protocols()
+    source = protocols(options.data)
     for *size, dim in options.sizes:
         for year in options.years:
             counts, test = source.split_papers(source.nips_abstracts(), year, *size)
@@ -166,7 +159,8 @@ def scale():
 
 def picture():
     """Writes nips.png, the map of the 40 most prolific authors."""
-    counts = protocols().split_papers(protocols().nips_abstracts(), 1999, 40, 428)[0]
+    source = protocols(options.data)
+    counts = source.split_papers(source.nips_abstracts(), 1999, 40, 428)[0]
     fit = be.DCODE().fit(be.Cooccurrence(counts, **COLUMNS), progress=False)
     print(fit, fit.movers().head(), sep="\n")
     fit.plot().savefig("nips.png", dpi=100, bbox_inches="tight")
@@ -176,7 +170,7 @@ if __name__ == "__main__":
     jobs = {job.__name__: job for job in (authors, drift, nuts, scale, picture)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=jobs)
-    parser.add_argument("--protocols", type=Path)
+    parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--years", type=int, nargs="*", default=[1997, 1998, 1999])
     parser.add_argument("--sizes", type=lambda x: [*map(int, x.split(","))], nargs="*", default=[[40, 348, 2]])
     parser.add_argument("--entities", type=int, default=2000)

@@ -1,25 +1,24 @@
 """Densities of tables: accuracy on held-out rows, size, and coverage.
 
-    python benchmarks/densities.py accuracy DATA [table ...] [--protocols FILE] [--seeds 3]
+    python benchmarks/densities.py accuracy DATA [table ...] [--seeds 3]
     python benchmarks/densities.py scale [--rows 100000]
     python benchmarks/densities.py calibration --rows 300 --seeds 20
 
-DATA holds the UCI tables named in races/densities.py. The protocols file defines the split and the baselines:
+DATA holds the UCI tables named in races/densities.py. protocols.py, beside it, defines the split and the baselines:
 `split_table(table, seed)` returns training and test rows, and `density_baselines(train, test)` returns mean negative
 log densities by name.
 """
 
 import argparse
-import importlib
 import resource
 import sys
-import time
 import warnings
 from pathlib import Path
 
+import common
 import numpy as np
 import pandas as pd
-from common import show
+from common import cpu_timed, show
 from races.densities import TABLES, read
 from scipy.special import logsumexp
 from scipy.stats import norm
@@ -27,12 +26,6 @@ from scipy.stats import norm
 import bayesembed as be
 
 MODELS = {"LowRankKernel": be.LowRankKernel, "LatentTree": be.LatentTree}
-
-
-def timed(work, *arguments):
-    """The result, and the seconds of CPU time."""
-    began = time.process_time()
-    return work(*arguments), time.process_time() - began
 
 
 def held_out(model, train, test):
@@ -43,7 +36,7 @@ def held_out(model, train, test):
 def accuracy(protocols, train, test):
     row = {}
     for name, model in MODELS.items():
-        (fit, row[name]), row[f"{name} s"] = timed(held_out, model(), train, test)
+        (fit, row[name]), row[f"{name} s"] = cpu_timed(held_out, model(), train, test)
         if model is be.LowRankKernel:
             row |= {"rank": fit.chosen["rank"], "floor rate": fit.floor_rate(test)}
             row["floor alone"] = held_out(model(**fit.chosen | {"floor": 1 - 1e-9}), train, test)[1]
@@ -60,7 +53,7 @@ def scale(n_rows, n_columns=10, n_test=2000):
     test, train = np.split(rng.normal(means[kinds], sds[kinds]), [n_test])
     truth = np.log(8) - logsumexp(norm.logpdf(test[:, None], means, sds).sum(axis=2), axis=1).mean()
     for name, model in MODELS.items():
-        (_, loss), seconds = timed(held_out, model(), train, test)
+        (_, loss), seconds = cpu_timed(held_out, model(), train, test)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         yield {"model": name, "loss": loss, "true density": truth, "s": seconds, "peak GB": peak}
 
@@ -72,7 +65,7 @@ def calibration(n_rows, seed):
     like[:, 5] = like[:, 5] > 0
     whole, truth = model.simulate(like, seed)
     gaps = (rng.random(like.shape) < 0.1) & (np.arange(6) < 5)
-    fit, seconds = timed(lambda: model.fit(whole.table.mask(gaps), seed=seed, progress=False))
+    fit, seconds = cpu_timed(lambda: model.fit(whole.table.mask(gaps), seed=seed, progress=False))
     rows, imputed = fit.data.table[:300].dropna(how="all"), fit.impute()
     predicted, true = fit.predict(rows), truth.score(rows)
     return {
@@ -90,7 +83,6 @@ if __name__ == "__main__":
     parser.add_argument("task", choices=["accuracy", "scale", "calibration"])
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("tables", nargs="*", default=list(TABLES))
-    parser.add_argument("--protocols", type=Path, help="by default protocols.py, beside DATA")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--rows", type=int, default=100_000)
     options = parser.parse_args()
@@ -104,9 +96,7 @@ if __name__ == "__main__":
         sys.exit()
     if options.data is None:
         parser.error(f"{options.task} needs DATA")
-    source = options.protocols or options.data.parent / "protocols.py"
-    sys.path.append(str(source.parent))
-    protocols = importlib.import_module(source.stem)
+    protocols = common.protocols(options.data)
     for name in options.tables:
         table = read(options.data, name)
         splits = (protocols.split_table(table, seed) for seed in range(options.seeds))

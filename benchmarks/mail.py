@@ -2,17 +2,16 @@
 
     python benchmarks/mail.py DATA [archive ...] [--models default published lda ...] [--topics 20] [--sweeps N]
 
-DATA has a folder for each archive, with a `messages.csv.gz`. The protocols file defines the split and the baselines:
+DATA has a folder for each archive, with a `messages.csv.gz`. protocols.py, beside it, has the split and baselines:
 `split_messages(table, seed)`, `recipient_scores(test, probability)` and `recipient_baselines(train, test)`.
 """
 
 import argparse
-import importlib
-import sys
 import time
 import warnings
 from pathlib import Path
 
+import common
 import numpy as np
 import pandas as pd
 import rivals
@@ -83,13 +82,8 @@ if __name__ == "__main__":
     parser.add_argument("--sweeps", type=int, help="of each chain, in place of the default")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--baselines", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--protocols", type=Path, help="by default protocols.py, beside DATA")
     arguments = parser.parse_args()
-    source = arguments.protocols or arguments.data.parent / "protocols.py"
-    sys.path.append(str(source.parent))
     warnings.simplefilter("ignore", be.ConvergenceWarning)
     for archive in arguments.archives:
         print(f"\n{archive}")
-        compare(
-            importlib.import_module(source.stem), pd.read_csv(arguments.data / archive / "messages.csv.gz"), arguments
-        )
+        compare(common.protocols(arguments.data), pd.read_csv(arguments.data / archive / "messages.csv.gz"), arguments)

@@ -6,13 +6,12 @@ python benchmarks/matching.py DATA [--sets descriptions translations french bibt
 import argparse
 import gzip
 import resource
-import time
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import show
+from common import cpu_timed, show
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
@@ -108,9 +107,7 @@ def main():
         for seed in range(options.seeds):
             shuffled = pairs.sample(frac=1, random_state=seed)
             test, train, rest = (shuffled[a:b] for a, b in pairwise([0, CANDIDATES, CANDIDATES + options.pairs, None]))
-            began = time.process_time()
-            fit = model.fit(train, progress=False)
-            seconds = time.process_time() - began
+            fit, seconds = cpu_timed(model.fit, train, progress=False)
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
             found = precision(fit.predict(crossed(test))["mean"].to_numpy().reshape(CANDIDATES, -1))
             baseline = np.nan if options.no_baseline else cca_precision(train, test)
