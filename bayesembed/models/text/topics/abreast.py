@@ -12,11 +12,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from bayesembed.models.text.topics.tokens import NO_WORD, TOTAL, Counts, Texts
-from bayesembed.numerics.arrays import Floats, Singles
-from bayesembed.numerics.compiling import borrowing, kernel
+from bayesembed.numerics.arrays import Singles
+from bayesembed.numerics.compiling import borrowing, inline, kernel
 from bayesembed.numerics.lanes import (
     WIDTH,
     Lanes,
+    aligned,
     equals,
     exceeds,
     four_columns,
@@ -28,7 +29,6 @@ from bayesembed.numerics.lanes import (
     running_total,
     store,
     uniform,
-    zeros,
 )
 from bayesembed.numerics.scalars import below
 
@@ -98,21 +98,21 @@ def _fill(texts: Texts, order: NDArray[np.int64], rounds: Rounds) -> int:
     return -1
 
 
-def resample_abreast(rounds: Rounds, counts: Counts, rng: np.random.Generator) -> None:
+@inline
+def _state_of(counts: Counts) -> _State:
     width = counts.by_word.shape[1]
-    state = _State(
+    return _State(
         n_topics=counts.n_topics,
         topics=counts.topics.view(np.uint16),
         by_word=counts.by_word,
         sizes=counts.rows[TOTAL],
-        in_text=zeros(width, WIDTH).view(np.int32),
-        sums=zeros(width, WIDTH),
-        inverses=zeros(width),
-        taken=zeros(width).view(np.int32),
-        old=zeros(WIDTH).view(np.int32),
-        new=zeros(WIDTH),
+        in_text=aligned(width, WIDTH).view(np.int32),
+        sums=aligned(width, WIDTH),
+        inverses=aligned(1, width)[0],
+        taken=aligned(1, width)[0].view(np.int32),
+        old=aligned(1, WIDTH)[0].view(np.int32),
+        new=aligned(1, WIDTH)[0],
     )
-    _sweep(rounds, state, counts.concentrations, rng)
 
 
 @borrowing
@@ -181,7 +181,8 @@ def _move(rounds: Rounds, state: _State, number: int, lanes: int, back: bool, ev
 
 
 @kernel
-def _sweep(rounds: Rounds, state: _State, concentrations: Floats, rng: np.random.Generator) -> None:
+def resample_abreast(rounds: Rounds, counts: Counts, rng: np.random.Generator) -> None:
+    state, concentrations = _state_of(counts), counts.concentrations
     prior, each = np.float32(concentrations[0] / state.n_topics), np.float32(concentrations[1])
     every, entered = np.float32(concentrations[1] * len(state.by_word)), 0
     for token in rounds.wordless:
