@@ -30,7 +30,6 @@ RESULTS = Path(__file__).with_name("results") / "waits"
 SCALES = {"small": 1, "large": 10}
 VERBS = ["fit", "summary", "predict", "rank", "check", "loo", "plot", "report"]
 COMMANDS = ["fit", "summary", "predict", "rank", "check", "report", "show", "extend"]
-REPEATED_BELOW = 2  # seconds. A longer call is not made again
 PATIENCE = 300  # seconds, for one call
 MORE_DRAWS = 20
 _WRITING = threading.Lock()
@@ -62,11 +61,10 @@ def measure(call):
     try:
         with event.install_listener("numba:compile", event.TimingListener()) as listener:
             result, seconds = timed(call)
-        compiling = listener.duration if listener.done else 0
-        record = {"seconds": seconds - compiling, "compiling": compiling}
-        return result, record | ({"again": timed(call)[1]} if record["seconds"] < REPEATED_BELOW else {})
     except Exception as error:
         return None, {"failed": repr(error)}
+    compiling = listener.duration if listener.done else 0
+    return result, {"seconds": seconds - compiling, "compiling": compiling}
 
 
 def send_verbs(name, size, folder, pipe):
