@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.networks.queries import Pairs, observed_pairs
 from bayesembed.numerics.arrays import Floats, spaced
 from bayesembed.posterior import ranking
-from bayesembed.posterior.problem import Problem
+from bayesembed.posterior.problem import Problem, Scores
 
 MOST_LISTED_PAIRS = 10_000_000
 SEARCHED_FROM = 1_000_000  # pairs, where the model can search
@@ -83,11 +83,17 @@ class TieRanking:
         draws = self._thinned(max(FEWEST_DRAWS, MOST_SCORES // max(len(pairs), 1)))
         n_draws = _count(draws)
 
-        def score(rows: ranking.Ints) -> Floats:
-            return sign * self.problem.scores(draws, self._ends(pairs[rows]), "tie").of_rows(np.arange(len(rows)))
+        def scores_of(rows: ranking.Ints | slice) -> Scores:
+            return self.problem.scores(draws, self._ends(pairs[rows]), "tie")
 
+        def by_block(rows: ranking.Ints) -> Floats:
+            return sign * scores_of(rows).of_rows(np.arange(len(rows)))
+
+        # Ids take room, so those of very many pairs are made a block at a time.
+        whole = scores_of(slice(None)) if sign > 0 and len(pairs) <= SEARCHED_FROM else Scores("", by_block)
+        options: dict[str, Any] = {"k": self.k, "threads": self.threads, "some_draws": whole.some_draws}
         group = np.zeros(len(pairs), np.int8)
-        best = ranking.rank(score, group, n_draws, k=self.k, by="mean", prob=self.prob, seed=0, threads=self.threads)
+        best = ranking.rank(whole.of_rows, group, n_draws, by="mean", prob=self.prob, seed=0, **options)
         return self._labelled(pairs[best.index], best, draws=n_draws, exhaustive=True, exact_ranks=True)
 
     def _searched(self, found: Found) -> pd.DataFrame:
