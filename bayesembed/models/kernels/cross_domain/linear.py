@@ -22,6 +22,7 @@ from bayesembed.models.kernels.cross_domain.canon import Canon
 from bayesembed.models.kernels.cross_domain.groups import Ints, among_present, chosen_places, deal, members
 from bayesembed.models.kernels.cross_domain.luck import unrevealed_error
 from bayesembed.models.kernels.cross_domain.space import Closeness, Floats, Space
+from bayesembed.numerics.threads import one_blas_thread
 
 USUAL_DIM = 256
 _FOLDS = 10  # and the number of groups that are held out
@@ -150,7 +151,9 @@ class LinearSpace(Space):
         return max(map(self._try, weightings), key=lambda trial: trial.log_likelihood)
 
     def _fit(self, rows: Ints, weighting: str) -> Canon:
-        return Canon(self.pairs.source.take(rows), self.pairs.target.take(rows), weighting, self.dim, self.model.ridge)
+        bags = self.pairs.source.take(rows), self.pairs.target.take(rows)
+        with one_blas_thread():  # On a busy machine, the threads of an eigensolver spend most of their time waiting.
+            return Canon(*bags, weighting, self.dim, self.model.ridge)
 
     def _hold_out(self, weighting: str, stride: int | None = None) -> Iterator[Compared]:
         """Group by group. With a `stride`, the vectors also go without one in so many of the other pairs."""

@@ -120,10 +120,14 @@ class KernelMeanProblem(ColumnsProblem):
 
     def _mmd(self, weights: Floats) -> Floats:
         x, y = self._samples.values()
-        gram = group_gram(self._pooled, np.r_[x.starts, len(x.points) + y.starts], self.length_scale, _LANDMARKS)
-        split = len(x.shares)
+        gram, split = self._gram, len(x.shares)
         spreads = np.r_[x.spreads(gram[:split, :split]), y.spreads(gram[split:, split:])]
         return mmd_draws(gram, spreads, np.r_[x.shares, -y.shares], np.hstack([x.errors(weights), -y.errors(weights)]))
+
+    @cached_property
+    def _gram(self) -> Floats:
+        x, y = self._samples.values()
+        return group_gram(self._pooled, np.r_[x.starts, len(x.points) + y.starts], self.length_scale, _LANDMARKS)
 
     @cached_property
     def _pooled(self) -> Floats:
