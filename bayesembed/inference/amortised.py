@@ -62,10 +62,10 @@ class Training:
             self.moving = ["weights", *(name for name in state if name.startswith("adam_"))]
             example = [state[name] for name in self.moving], self._counts(state, range(0))
             trace = partial(_climb.trace, programs._replace(mesh=mesh), self.chunk)
-            self.device = placement.device_for(lambda: trace(arrays, *example).jaxpr, sharded=mesh is not None)
+            self.device = placement.device_for(lambda: trace(arrays, *example).jaxpr)
             with placement.on(self.device):
                 self.arrays = placement.fetched(arrays) if mesh is None else devices.copied(arrays, mesh)
-                self._climb = placement.compiled(trace(self.arrays, *example).lower())
+                self._climb = trace(self.arrays, *example).lower().compile(placement.compiler_options())
 
     @placement.on()
     def start(self, rng: Generator) -> Arrays:

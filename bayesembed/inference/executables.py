@@ -61,10 +61,11 @@ def _shared(jaxpr: Any, leaves: list[Any], static: Hashable = (), checked: bool 
 
     places = [getattr(x, "sharding", None) for x in (*constants, *leaves)]
     device = jax.config.jax_default_device  # type: ignore[attr-defined]
-    key = digest, static, checked, device, len(constants), *places
+    options = placement.compiler_options()
+    key = digest, static, checked, device, bool(options), len(constants), *places
     if checked:  # only now, as each trace numbers its checks anew
         jitted = jax.jit(checkify.checkify(opened, errors=checkify.index_checks))
-    compiled = _executables[key] = _executables.pop(key, None) or placement.compiled(jitted.lower(constants, leaves))
+    compiled = _executables[key] = _executables.pop(key, None) or jitted.lower(constants, leaves).compile(options)
     if len(_executables) > _MOST_KEPT:
         del _executables[next(iter(_executables))]
     return compiled, constants

@@ -23,7 +23,7 @@ class MinibatchDensity:
         if mesh is not None:
             devices.agree("the data or the model", (call.arrays, call.fingerprint))
         call = replace(call, program=_Minibatched(call.program, mesh))
-        self.device = device_of_gradient(call, sharded=mesh is not None)
+        self.device = device_of_gradient(call)
         with jax.enable_x64(True):
             self.call = (
                 call.on(self.device) if mesh is None else replace(call, arrays=devices.copied(call.arrays, mesh))

@@ -17,6 +17,7 @@ _REPEATABLE = {"xla_gpu_deterministic_ops": True}  # or else a GPU adds in any o
 
 class _Thread(threading.local):
     has_chosen = False  # whether JAX's default device was set here, and not by the user
+    leaves_choice = False
 
 
 _thread = _Thread()
@@ -35,13 +36,23 @@ def on(device: Any = None, *, double: bool | None = None) -> Iterator[None]:
             _thread.has_chosen = before
 
 
-def device_for(trace: Callable[[], Any], sharded: bool = False) -> Any:
+@contextmanager
+def left_to_jax() -> Iterator[None]:
+    """For work that is split among all of JAX's own devices."""
+    before, _thread.leaves_choice = _thread.leaves_choice, True
+    try:
+        yield
+    finally:
+        _thread.leaves_choice = before
+
+
+def device_for(trace: Callable[[], Any]) -> Any:
     """For a function that will be called many times. `trace` is asked for its jaxpr only if there is a choice."""
     if (choices := _choices()) is None:
         return _default()
     host, gpu = choices
     with on(host):
-        return gpu if sharded or gains_from_gpu(trace()) else host
+        return gpu if gains_from_gpu(trace()) else host
 
 
 def cpu() -> Any:
@@ -60,10 +71,9 @@ def fetched(arrays: Any) -> Any:
     return jax.tree.map(fetch, arrays)
 
 
-def compiled(lowered: Any) -> Any:
-    """For the default device, so that the same arguments always give the same bits."""
-    platform = getattr(_default(), "platform", _default()) or jax.default_backend()
-    return lowered.compile(_REPEATABLE if platform == "gpu" else None)
+def compiler_options() -> dict[str, Any] | None:
+    """For the default device. A GPU that was chosen here must give the same bits each time, as the CPU would have."""
+    return _REPEATABLE if _thread.has_chosen and _default() != cpu() else None
 
 
 def _default() -> Any:
@@ -73,7 +83,7 @@ def _default() -> Any:
 def _choices() -> tuple[Any, Any] | None:
     """The CPU and the GPU, if there are both and the user has named neither."""
     is_named = jax.config.jax_platforms or (_default() and not _thread.has_chosen)  # type: ignore[attr-defined]
-    return None if is_named else _cpu_and_gpu()
+    return None if is_named or _thread.leaves_choice else _cpu_and_gpu()
 
 
 def _cpu_and_gpu() -> tuple[Any, Any] | None:

@@ -12,7 +12,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from bayesembed.data.errors import DataError
-from bayesembed.inference import devices
+from bayesembed.inference import devices, placement
 from bayesembed.inference.engine import Arrays, Batch, Density, Engine, Generator, Sampler, Vector
 from bayesembed.numerics.threads import in_threads
 
@@ -39,7 +39,7 @@ class Lockstep:
     def __init__(self, engine: Engine, build: Callable[[Mesh], Sampler]) -> None:
         with _DEVICES:
             devices.agree("the engine's settings", engine)
-            with devices.failing_together():
+            with devices.failing_together(), placement.left_to_jax():
                 self.sampler = build(devices.every_device())
         self.warmup = self.sampler.warmup
 

@@ -105,11 +105,11 @@ def precompile(function: Any, *examples: Any, device: Any = None, **static: Any)
     return call
 
 
-def device_of_gradient(call: Call, sharded: bool = False) -> Any:
+def device_of_gradient(call: Call) -> Any:
     """The device for a program's gradient, and so for the engine that takes it."""
     with TRACING, placement.on(double=True):
         example = call, np.zeros(call.size), np.uint32(0)
-        return placement.device_for(lambda: _potential_and_gradient.trace(*example).jaxpr, sharded)
+        return placement.device_for(lambda: _potential_and_gradient.trace(*example).jaxpr)
 
 
 def as_one_step(function: Any, *arguments: Any) -> Any:

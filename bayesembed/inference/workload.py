@@ -15,12 +15,13 @@ class Work(NamedTuple):
     steps: float = 0  # operations, each of which a GPU must launch
     entries: float = 0  # of the arrays that they go through
     products: float = 0  # the multiplications within products of matrices
-    scattered: float = 0  # entries that are added at places given by an index, where a GPU's threads queue
+    scattered: float = 0  # entries that are added at places given by an index, which a GPU repeats only in turn
 
 
-# Nanoseconds for each, with four chains at once: fitted to `benchmarks/gpu.py` on 16 cores and an H100.
+# Nanoseconds for each, with four chains at once: fitted to `benchmarks/gpu.py` on 16 cores and an H100. The GPU's
+# cost of scattering is a cautious guess, of one turn of a loop for each entry.
 _ON_CPU = Work(steps=0, entries=0.05, products=0.01, scattered=0.5)
-_ON_GPU = Work(steps=600, entries=0.001, products=0.0001, scattered=45)
+_ON_GPU = Work(steps=600, entries=0.001, products=0.0001, scattered=10_000)
 _GPU_CALL = 550_000
 
 
@@ -47,7 +48,7 @@ def _inner(step: Any) -> Iterator[Any]:
 
 def _work_of_step(step: Any) -> Work:
     name, settings = step.primitive.name, step.params
-    inputs, outputs = ([getattr(x.aval, "shape", ()) for x in side] for side in (step.invars, step.outvars))
+    inputs, outputs = ([_shape(x) for x in side] for side in (step.invars, step.outvars))
     read, written = sum(map(math.prod, inputs)), sum(map(math.prod, outputs))
     if name in _VIEWS:
         return Work()
@@ -63,3 +64,7 @@ def _work_of_step(step: Any) -> Work:
     if name == "dynamic_update_slice":
         return Work(1, math.prod(inputs[1]))
     return Work(1, read if name.startswith("reduce") else written)
+
+
+def _shape(variable: Any) -> tuple[int, ...]:
+    return getattr(variable.aval, "shape", ())  # a token of a side effect has none
