@@ -193,7 +193,8 @@ def shown(record):
 
 def cell(runs, verb):
     """The seconds at each size."""
-    return " / ".join(shown(records[verb]) for records in runs if verb in records)
+    parts = [shown(records[verb]) if verb in records else "?" for records in runs]
+    return "" if set(parts) == {"?"} else " / ".join(parts)
 
 
 def write_tables():

@@ -217,7 +217,7 @@ class _Ranker:
             with np.errstate(invalid="ignore"):
                 sums[wanted] += _sums(scores)
         parts = slices(len(best), max(1, _CACHED_CELLS // 2 // self.n_draws))
-        columns = [self._columns(*(x[:, part].T.copy() for x in (chosen, above, tied))) for part in parts]
+        columns = [self._columns(chosen[:, x].T.copy(), above[:, x].T.copy(), tied[:, x].T.copy()) for x in parts]
         return np.vstack(columns), sums
 
     def _through_file(self, chosen: Ints, others: Ints) -> Floats:

@@ -122,7 +122,11 @@ class CommunityProblem(Problem):
     def scores(self, draws: Arrays, table: pd.DataFrame, kind: str | None) -> Scores:
         chosen, pairs = self.choose_kind(kind), self.data.locate_pairs(table["source"], table["target"])
         name = "probability of a tie" if chosen == "tie" else "expected weight"
-        return Scores(name, lambda rows: self._score(draws, pairs[rows], chosen))
+
+        def some_draws(part: slice) -> Scorer:
+            return lambda rows: self._score({site: x[part] for site, x in draws.items()}, pairs[rows], chosen)
+
+        return Scores(name, some_draws(slice(None)), some_draws if self.scores_cheaply else None)
 
     def cell_scores(self, draws: Arrays, kind: str) -> Callable[[Labels, Labels], Floats]:
         """Scores for average members of two blocks, as a function of those blocks by draw and row."""
