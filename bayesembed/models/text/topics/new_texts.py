@@ -98,7 +98,11 @@ def draw_counts(fits: Singles, concentrations: Floats, rng: np.random.Generator)
     n_draws, n_topics, length = fits.shape
     drawn, abreast, priors = np.empty((n_draws, n_topics)), aligned(length * n_topics, WIDTH), aligned(1, WIDTH)
     counts, sums, topics = aligned(n_topics, WIDTH), aligned(n_topics, WIDTH), aligned(length, WIDTH)
+    chances = aligned((_SWEEPS + 1) * length, WIDTH)
     for first in range(0, n_draws, WIDTH):
+        for own in range(min(WIDTH, n_draws - first)):  # draw by draw, the order on which saved fits' answers rest
+            for step in range(len(chances)):
+                chances[step, own] = rng.random()
         for own in range(WIDTH):
             draw = min(first + own, n_draws - 1)
             priors[0, own] = concentrations[draw] / n_topics
@@ -111,7 +115,7 @@ def draw_counts(fits: Singles, concentrations: Floats, rng: np.random.Generator)
                 for topic in range(n_topics if sweep else 0):
                     add(counts, (topic,), -equals(load(topics, (token,)), topic))
                 _accumulate(abreast, token, counts, load(priors, (0,)), sums)
-                store(topics, (token,), _place(sums, counts, uniform(rng)))
+                store(topics, (token,), _place(sums, counts, load(chances, (sweep * length + token,))))
         for own in range(min(WIDTH, n_draws - first)):
             for topic in range(n_topics):
                 drawn[first + own, topic] = counts[topic, own]
