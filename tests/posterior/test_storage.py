@@ -90,6 +90,8 @@ def test_a_file_of_format_1_still_opens():
     assert fit.embedding().index.tolist() == IDS
     assert fit.predict(TABLE)["mean"].tolist() == pytest.approx([0.309148, 0.216667, 0.281056, 0.356779], abs=1e-6)
     assert fit.extend(2, progress=False).score_draws(TABLE).shape == (2, 7, 4)
+    later = fit.extend(200, progress=False).score_draws(TABLE)
+    assert np.mean(np.diff(later, axis=1) != 0) > 0.9
 
 
 def test_the_users_own_prior_is_not_saved_but_can_be_given_again(quick_fit, tmp_path):

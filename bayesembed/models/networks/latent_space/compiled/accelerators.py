@@ -145,6 +145,8 @@ class TemperedSweep(_Accelerator):
         }
 
     def run(self, state: Arrays, first: int, draws: int, thin: int, tuning: bool, rng: Generator) -> Arrays:
+        if "precisions" not in state:
+            state |= self._from_walks(state["node_steps"])
         shape = state["state"].shape
         replicas = Replicas(**state | {"state": zeros(*shape), "saved": zeros(*shape)}, lowest_power=self.lowest_power)
         replicas.state[:] = state["state"]
@@ -153,6 +155,11 @@ class TemperedSweep(_Accelerator):
         state["state"][:] = replicas.state
         scalars, nodes = np.hsplit(cold, [self.n_scalars])
         return name_sites(self.structure, scalars, nodes.reshape(draws, self.layout.n_nodes, -1))
+
+    def _from_walks(self, steps: Singles) -> Arrays:
+        """A saved fit may hold random walks' steps, of about three standard deviations, for positions and effects."""
+        precisions = np.repeat((3 / steps.reshape(-1, 2, WIDTH)) ** 2, [self.structure.dim, 2], axis=1)
+        return {"precisions": precisions, "node_steps": np.ones((len(precisions), WIDTH), np.float32)}
 
     def _unseen_changes(self) -> Singles:
         """Rows of changes to a state: each scalar that only the prior of the nodes knows, and then `Unseen`."""
