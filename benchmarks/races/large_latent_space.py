@@ -1,9 +1,8 @@
-"""The race of latent_space.py on networks for which the peers' usual runs would take hours, so theirs are short."""
+"""The race of latent_space.py on 2,000 nodes. NumPyro's usual run would take hours, and even this short one is long."""
 
 import bayesembed as be
 from races.latent_space import race
 
 
 def races(data):
-    for nodes, steps in ((500, 200), (2000, 80)):
-        yield race(f"simulated, {nodes:,}", be.datasets.latent_space(nodes, 15)[0], 2, steps)
+    yield race("simulated, 2,000", be.datasets.latent_space(2000, 15)[0], 2, 80)

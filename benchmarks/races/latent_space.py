@@ -24,8 +24,8 @@ NUTPIE_UP_TO = 500  # nodes
 def races(data):
     yield race("karate, 34 nodes", be.Network(nx.karate_club_graph(), weight=None), 4, 1000, unaided=True)
     yield race("Les Misérables, 77", be.Network(nx.les_miserables_graph(), weight=None), 2, 1000, unaided=True)
-    for nodes in (120, 250):
-        yield race(f"simulated, {nodes}", be.datasets.latent_space(nodes, 15)[0], 2, 500)
+    for nodes, steps in ((120, 500), (250, 500), (500, 200)):
+        yield race(f"simulated, {nodes}", be.datasets.latent_space(nodes, 15)[0], 2, steps)
 
 
 def race(case, network, chains, steps, unaided=False):
