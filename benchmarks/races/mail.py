@@ -19,7 +19,9 @@ from races.record import Lap, Race, compiling, timed
 ARCHIVES = {"McDowell": "mcdowell-emails", "New Hanover": "new-hanover-emails"}
 COLUMNS = ["sender", "recipients", "text"]
 CHAINS = 2
-SWEEPS = (34, 36, 39, 42, 46, 50, 57, 64, 76, 90, 110, 140)  # of each chain, of which the first 30 see words alone
+# Of each chain. The first 30 see words alone.
+SWEEPS = (34, 36, 39, 42, 46, 50, 57, 64, 76, 90, 110, 140, 200, 300, 450, 700, 1000, 1500, 2200)
+LONGEST = 10  # seconds of a run, after which we make no longer one
 SVI_STEPS = (25, 35, 50, 70, 100, 140, 200, 400)  # after which its loss only rises
 NUTS_SECONDS = (5, 7.5, 10, 15, 20, 25, 30)
 
@@ -51,8 +53,13 @@ def ours(messages, test):
         engine = be.Gibbs(warmup=sweeps - draws)
         return be.TPME().fit(messages, engine=engine, chains=CHAINS, draws=draws, progress=False)
 
-    loading, runs = compiling(partial(fit, 42)), (timed(fit, sweeps) for sweeps in SWEEPS)
-    return loading, [(seconds, log_loss(test, done.predict(test)["mean"])) for done, seconds in runs]
+    loading, runs = compiling(partial(fit, 42)), []
+    for sweeps in SWEEPS:
+        done, seconds = timed(fit, sweeps)
+        runs.append((seconds, log_loss(test, done.predict(test)["mean"])))
+        if seconds > LONGEST:
+            break
+    return loading, runs
 
 
 def svi(declared, loss):
@@ -88,11 +95,10 @@ def nuts(declared, loss):
 
 
 def lap(who, loading, runs, target):
+    """A side that never meets the target has done none of the work."""
     seconds, loss = next((run for run in runs if run[1] <= target), runs[-1])
-    quality = f"log loss {loss:.3f}; at best {min(loss for _, loss in runs):.3f}" + ", stopped short" * bool(
-        loss > target
-    )
-    return Lap(who, seconds, loading, quality)
+    quality = f"log loss {loss:.3f}; at best {min(loss for _, loss in runs):.3f}"
+    return Lap(who, seconds, loading, quality, work=float(loss <= target))
 
 
 def races(data):
