@@ -20,7 +20,7 @@ from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.lanes import zeros
 
 _WORDS_ALONE = 30  # sweeps at the start in which topics form without the recipients
-_FIRST_STEP, _LONGEST_STEP = 0.2, 0.25
+_FIRST_STEP, _LONGEST_STEP = 0.05, 0.25
 _TARGET_ACCEPTANCE = 0.7
 
 
