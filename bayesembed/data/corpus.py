@@ -57,6 +57,7 @@ class Corpus:
     novel: np.ndarray
     """After `like`, each text's tokens of words that are new, are on no stop list, and would have been kept."""
     _stop_words: list[str] | None  # those that were met, or None if rare words were set aside too
+    _uncut: "Corpus | None" = None  # with the words that only the default options dropped, for `running_text`
 
     def __init__(
         self,
@@ -74,7 +75,7 @@ class Corpus:
         unwanted = set() if automatic else named_stop_words(stop_words)
         if (known := _corpus_in(source)) is not None:
             self._set(known.vocabulary, known.tokens, known.starts, known.index, known.notes)
-            self._stop_words = known._stop_words
+            self._stop_words, self._uncut = known._stop_words, known._uncut
             if automatic and (min_texts, max_words) == (1, MAX_WORDS):
                 return
             automatic = False
@@ -85,6 +86,10 @@ class Corpus:
             self._set(*number_words(texts, split_words), texts.index, ())
             self._stop_words = []
             automatic = automatic and any(isinstance(text, str) for text in texts)
+        is_capped = max_words == MAX_WORDS
+        if self._uncut or automatic or (is_capped and self.n_words > MAX_WORDS):
+            self._uncut = copy.copy(self._uncut or self)
+            self._uncut._prune(unwanted, min_texts, None if is_capped else max_words)
         self._prune(None if automatic else unwanted, min_texts, max_words)
 
     @property
@@ -98,6 +103,15 @@ class Corpus:
     @property
     def n_tokens(self) -> int:
         return len(self.tokens)
+
+    @cached_property
+    def uses(self) -> np.ndarray:
+        """How many times each word of the vocabulary is used."""
+        uses = np.zeros(self.n_words, np.int64)
+        for start in range(0, self.n_tokens, 2**20):
+            uses += np.bincount(self.tokens[start : start + 2**20], minlength=self.n_words)
+        uses.flags.writeable = False
+        return uses
 
     @property
     def texts(self) -> pd.Series:
@@ -130,7 +144,7 @@ class Corpus:
         kept, kept_starts = renumber(tokens, starts, np.array([self._numbers.get(word, -1) for word in words]))
         lost = len(tokens) - len(kept)
         notes = (f"Set aside {counted(lost, 'token')} outside the vocabulary.",) if lost else ()
-        other = copy.copy(self)._set(self.vocabulary, kept, kept_starts, index, notes)
+        other = self._with(kept, kept_starts, index, notes)
         if self._stop_words is not None:
             met = {*self._numbers, *self._stop_words}
             is_novel = np.array([word not in met and word not in any_stop_words() for word in words], dtype=bool)
@@ -144,7 +158,7 @@ class Corpus:
             raise DataError(f"Give one word number for each of the {counted(self.n_tokens, 'token')}.")
         if tokens.size and (tokens.dtype.kind not in "iu" or not 0 <= tokens.min() <= tokens.max() < self.n_words):
             raise DataError(f"Tokens must be integers from 0 to {self.n_words - 1}: positions in the vocabulary.")
-        return copy.copy(self)._set(self.vocabulary, tokens.astype(np.int32), self.starts, self.index, ())
+        return self._with(tokens.astype(np.int32), self.starts, self.index)
 
     def take(self, rows: ArrayLike) -> Self:
         """Keep the texts at these positions, or where a mask is true, with the same vocabulary."""
@@ -152,8 +166,8 @@ class Corpus:
         lengths = np.diff(self.starts)[rows]
         starts = np.concatenate([[0], np.cumsum(lengths)])
         places = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
-        other = copy.copy(self)._set(self.vocabulary, self.tokens[places], starts, self.index[rows], ())
-        other.novel = self.novel[rows]
+        other = self._with(self.tokens[places], starts, self.index[rows])
+        other.novel, other._uncut = self.novel[rows], self._uncut and self._uncut.take(rows)
         return other
 
     def to_dataset(self) -> "xr.Dataset":
@@ -194,12 +208,19 @@ class Corpus:
         self.tokens, self.starts, self.index, self.notes = tokens, starts, index, notes
         self.novel = np.zeros(len(index), np.int64)
         tokens.flags.writeable = starts.flags.writeable = False
+        vars(self).pop("uses", None)
         return self
 
-    def _prune(self, unwanted: set[str] | None, min_texts: int, max_words: int | None) -> None:
+    def _with(self, tokens: np.ndarray, starts: np.ndarray, index: pd.Index, notes: tuple[str, ...] = ()) -> Self:
+        """Other texts in the same vocabulary."""
+        other = copy.copy(self)._set(self.vocabulary, tokens, starts, index, notes)
+        other._uncut = None
+        return other
+
+    def _prune(self, unwanted: set[str] | None, min_texts: int, max_words: int | None, min_count: int = 0) -> None:
         """Drop words and sort the rest. With `unwanted` None, the stop words follow the languages found."""
         words = self.vocabulary.tolist()
-        uses = np.bincount(self.tokens, minlength=len(words)).tolist()
+        uses = self.uses.tolist()
         languages = ""
         if unwanted is None:
             languages = "+".join(languages_of(dict(zip(words, uses, strict=True))))
@@ -208,7 +229,8 @@ class Corpus:
         content = [word for word in ranked if words[word] not in unwanted]
         spread = np.bincount(self.counts().indices, minlength=len(words)) if min_texts > 1 else None
         common = content if spread is None else [word for word in content if spread[word] >= min_texts]
-        kept = common[:max_words]
+        frequent = [word for word in common if uses[word] >= min_count]
+        kept = frequent[:max_words]
         if self._stop_words is not None:
             self._stop_words = [*self._stop_words, *sorted(unwanted & set(words))] if kept == content else None
 
@@ -218,7 +240,9 @@ class Corpus:
             notes.append(f"Set aside {counted(lost, 'stop word')}{reason}.")
         if lost := len(content) - len(common):
             notes.append(f"Set aside {counted(lost, 'word')} found in fewer than {min_texts} texts.")
-        if lost := len(common) - len(kept):
+        if lost := len(common) - len(frequent):
+            notes.append(f"Set aside {counted(lost, 'word')} used fewer than {min_count} times (`min_count`).")
+        if lost := len(frequent) - len(kept):
             notes.append(f"Set aside the {counted(lost, 'rarest word')}. To keep more, raise `max_words`.")
         if not kept:
             notes.append("No text has a word left, so the vocabulary is empty.")
@@ -226,6 +250,8 @@ class Corpus:
         numbers[kept] = np.arange(len(kept))
         tokens, starts = renumber(self.tokens, self.starts, numbers)
         self._set([words[word] for word in kept], tokens, starts, self.index, tuple(dict.fromkeys(notes)))
+        for stale in ("_numbers", "_longest"):
+            vars(self).pop(stale, None)
 
     def _word_lists(self) -> Iterable[list[str]]:
         words = self.vocabulary.to_numpy(dtype=object)
@@ -242,6 +268,20 @@ class Corpus:
     @cached_property
     def _longest(self) -> int:
         return 1 + max((word.count(" ") for word in self._numbers), default=0)
+
+
+def running_text(source: Any, min_count: int = 1) -> Corpus:
+    """Read texts for a model of words in their order, less the words used fewer than `min_count` times.
+
+    Stop words stay and the vocabulary has no cap, even in a Corpus, unless its options asked for that.
+    """
+    require_count("min_count", min_count)
+    corpus = _corpus_in(source) or Corpus(source, stop_words=None, max_words=None)
+    corpus = corpus._uncut or corpus
+    if (corpus.uses < min_count).any() or (np.diff(corpus.uses) > 0).any():
+        corpus = copy.copy(corpus)
+        corpus._prune(set(), 1, None, min_count)
+    return corpus
 
 
 def _corpus_in(source: Any) -> Corpus | None:
