@@ -21,6 +21,7 @@ _HOMES = {
     "DER": "models.networks.communities.der",
     "DataError": "data.errors",
     "E2C": "models.dynamics.e2c.model",
+    "Embedder": "models.adapter",
     "Exact": "inference.exact",
     "Fit": "posterior.fit",
     "Gibbs": "inference.gibbs",
@@ -78,6 +79,7 @@ if TYPE_CHECKING:
     from bayesembed.inference.nuts import NUTS as NUTS
     from bayesembed.inference.point import Point as Point
     from bayesembed.inference.svi import SVI as SVI
+    from bayesembed.models.adapter import Embedder as Embedder
     from bayesembed.models.dynamics.dcode.model import DCODE as DCODE
     from bayesembed.models.dynamics.e2c.model import E2C as E2C
     from bayesembed.models.dynamics.state_space.model import StateSpace as StateSpace

@@ -83,4 +83,4 @@ def similar_groups(matrices: list[sparse.csr_array], count: int, rng: np.random.
 
 def directions_of(points: NDArray[np.floating]) -> NDArray[np.floating]:
     """The length of a node's row mostly repeats its degree, and its direction is what places it."""
-    return points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-30)
+    return points / (np.linalg.norm(points, axis=-1, keepdims=True) + 1e-30)

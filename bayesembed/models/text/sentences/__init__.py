@@ -1,0 +1,1 @@
+"""Models that map whole texts to vectors."""
