@@ -10,11 +10,13 @@ from scipy import sparse
 from bayesembed.data.corpus import Corpus
 from bayesembed.data.limits import Limit
 from bayesembed.numerics.compiling import kernel
+from bayesembed.numerics.lanes import prefetch
 
 Decay = Literal["flat", "linear", "harmonic"]
 
 PAIRS = Limit(5 * 10**8, "distinct pairs of words or more", 24, "Raise `min_count`, or narrow the `window`.")
 _PAIRS_AT_ONCE = 2**24
+_AHEAD = 8  # uses, whose neighbours are on their way into the cache
 
 
 def cooccurrences(
@@ -97,7 +99,9 @@ def _add_neighbours(
         for cell in range(old_ends[word], old_ends[word + 1]):
             add(old_columns[cell], old_counts[cell])
         for use in range(bounds[word], bounds[word + 1]):
-            place, text = places[use, 0], places[use, 1]
+            place, text, ahead = places[use, 0], places[use, 1], places[min(use + _AHEAD, len(places) - 1), 0]
+            prefetch(tokens, (max(ahead - reach, 0),))
+            prefetch(tokens, (ahead + reach,))
             for near in range(max(place - reach, starts[text]), min(place + reach + 1, starts[text + 1])):
                 if near != place:
                     add(tokens[np.uint64(near)], weights[text] * by_offset[np.uint64(near - place + reach)])
