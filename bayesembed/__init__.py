@@ -54,6 +54,7 @@ _HOMES = {
     "calibrate": "evaluate.calibration",
     "compare": "posterior.comparison",
     "load": "models.loading",
+    "read_word2vec": "models.text.words.given",
 }
 _PACKAGES = ("control", "datasets", "evaluate")
 __all__ = [*_HOMES, *_PACKAGES]
@@ -103,6 +104,7 @@ if TYPE_CHECKING:
     from bayesembed.models.program.symmetries import Translation as Translation
     from bayesembed.models.text.topics.lda import LDA as LDA
     from bayesembed.models.text.tpme.model import TPME as TPME
+    from bayesembed.models.text.words.given import read_word2vec as read_word2vec
     from bayesembed.posterior.comparison import compare as compare
     from bayesembed.posterior.diagnostics import ConvergenceWarning as ConvergenceWarning
     from bayesembed.posterior.fit import Fit as Fit

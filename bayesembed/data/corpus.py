@@ -1,7 +1,7 @@
 """The container of texts."""
 
 import copy
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
@@ -56,6 +56,8 @@ class Corpus:
     notes: tuple[str, ...]
     novel: np.ndarray
     """After `like`, each text's tokens of words that are new, are on no stop list, and would have been kept."""
+    rare: Mapping[str, int] = {}
+    """The uses of the words that `running_text` set aside. They are not saved."""
     _stop_words: list[str] | None  # those that were met, or None if rare words were set aside too
     _uncut: "Corpus | None" = None  # with the words that only the default options dropped, for `running_text`
 
@@ -194,6 +196,14 @@ class Corpus:
         corpus._stop_words = typed_json.loads(attrs["stop_words"])
         return corpus
 
+    @classmethod
+    def of_numbers(cls, vocabulary: Iterable[str], tokens: ArrayLike, starts: ArrayLike) -> Self:
+        """Hold texts whose words are numbered already."""
+        tokens, starts = np.asarray(tokens, np.int32), np.asarray(starts, np.int64)
+        corpus = cls.__new__(cls)._set(vocabulary, tokens, starts, pd.RangeIndex(len(starts) - 1), ())
+        corpus._stop_words = None
+        return corpus
+
     def describe(self) -> str:
         """Say in one sentence what was read."""
         empty = int(np.count_nonzero(np.diff(self.starts) == 0))
@@ -240,8 +250,9 @@ class Corpus:
             notes.append(f"Set aside {counted(lost, 'stop word')}{reason}.")
         if lost := len(content) - len(common):
             notes.append(f"Set aside {counted(lost, 'word')} found in fewer than {min_texts} texts.")
-        if lost := len(common) - len(frequent):
-            notes.append(f"Set aside {counted(lost, 'word')} used fewer than {min_count} times (`min_count`).")
+        if rare := {words[word]: uses[word] for word in common[len(frequent) :] if uses[word]}:
+            notes.append(f"Set aside {counted(len(rare), 'word')} used fewer than {min_count} times (`min_count`).")
+            self.rare = {**self.rare, **rare}
         if lost := len(frequent) - len(kept):
             notes.append(f"Set aside the {counted(lost, 'rarest word')}. To keep more, raise `max_words`.")
         if not kept:

@@ -3,5 +3,15 @@
 from bayesembed.evaluate.agreement import enmi, nmi
 from bayesembed.evaluate.rankings import ranking_difference, ranking_metrics
 from bayesembed.evaluate.reliability import CalibrationCurve, calibration_curve
+from bayesembed.evaluate.words import analogies, word_similarity
 
-__all__ = ["CalibrationCurve", "calibration_curve", "enmi", "nmi", "ranking_difference", "ranking_metrics"]
+__all__ = [
+    "CalibrationCurve",
+    "analogies",
+    "calibration_curve",
+    "enmi",
+    "nmi",
+    "ranking_difference",
+    "ranking_metrics",
+    "word_similarity",
+]
