@@ -31,6 +31,7 @@ _HOMES = {
     "KernelMean": "models.kernels.means.model",
     "KernelPCR": "models.kernels.sketches.supervised",
     "LDA": "models.text.topics.lda",
+    "LSA": "models.text.words.counted.lsa",
     "LatentSpace": "models.networks.latent_space.model",
     "LatentTree": "models.kernels.latent_tree.model",
     "LowRankKernel": "models.kernels.low_rank.model",
@@ -42,6 +43,7 @@ _HOMES = {
     "Program": "models.program.model",
     "Relabelling": "models.program.symmetries",
     "Rotation": "models.program.symmetries",
+    "SPPMI": "models.text.words.counted.sppmi",
     "SVI": "inference.svi",
     "SignFlip": "models.program.symmetries",
     "StateSpace": "models.dynamics.state_space.model",
@@ -104,6 +106,8 @@ if TYPE_CHECKING:
     from bayesembed.models.program.symmetries import Translation as Translation
     from bayesembed.models.text.topics.lda import LDA as LDA
     from bayesembed.models.text.tpme.model import TPME as TPME
+    from bayesembed.models.text.words.counted.lsa import LSA as LSA
+    from bayesembed.models.text.words.counted.sppmi import SPPMI as SPPMI
     from bayesembed.models.text.words.given import read_word2vec as read_word2vec
     from bayesembed.posterior.comparison import compare as compare
     from bayesembed.posterior.diagnostics import ConvergenceWarning as ConvergenceWarning

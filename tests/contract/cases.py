@@ -92,6 +92,11 @@ def cases(variant=0):
     level = be.StateSpace(
         initial_mean=0, initial_cov=10, transition=1, transition_cov=1, observation=1, observation_cov=2
     )
+    word_pairs = {
+        "rows": pd.DataFrame({"word": "rain", "other": ["storm", "goal", "flood"]}),
+        "query": {"word": "rain"},
+    }
+    word_pairs["lacks"] = ("check",)
     no_scores = ("predict", "rank")
     return [
         Case(be.LatentSpace(), network, "gibbs", **pairs),
@@ -112,6 +117,8 @@ def cases(variant=0):
             pd.DataFrame({"entity": ["ann", "bob", ODD], "features": 3 * [["rain"]]}),
             {"features": ["rain"]},
         ),
+        Case(be.LSA(3), texts, "bootstrap", **word_pairs),
+        Case(be.SPPMI(3), texts, "bootstrap", **word_pairs),
         Case(level, pd.Series(rng.normal(size=15).cumsum(), name=ODD), "kalman", lacks=no_scores),
         Case(be.E2C(), _transitions(rng), "svi", lacks=no_scores),
         Case(be.LatentTree(), table, "gibbs", table[:3], {"a": 2.0, "b": 2.0}),

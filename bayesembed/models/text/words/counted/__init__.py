@@ -1,0 +1,1 @@
+"""Word vectors that are a function of counts: LSA and SPPMI, and their bootstrap."""

@@ -1,0 +1,43 @@
+"""What LSA and SPPMI share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from scipy import sparse
+
+from bayesembed.data.corpus import Corpus, running_text
+from bayesembed.data.errors import require_count
+from bayesembed.models.text.words.counted.problem import CountedProblem, Factored, Factors
+from bayesembed.models.text.words.model import WordModel
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CountedModel(WordModel):
+    groups: int = field(default=8, kw_only=True)
+
+    engines = ("bootstrap", "point")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("groups", self.groups, least=2)
+
+    @abstractmethod
+    def count(self, corpus: Corpus) -> sparse.csr_array:
+        """Of contexts by words, in float32."""
+
+    @abstractmethod
+    def weigh(self, counts: sparse.csr_array) -> sparse.csr_array: ...
+
+    @property
+    @abstractmethod
+    def why_empty(self) -> str:
+        """What leaves a word without a cell in the matrix, and the remedy."""
+
+    def bind(self, data: Any) -> CountedProblem:
+        saved = data if isinstance(data, Factored) else Factored(running_text(data, self.min_count), None)
+        return CountedProblem(self, *saved)
+
+    def from_dataset(self, dataset: Any) -> Any:
+        factors = Factors(*(dataset[name].to_numpy() for name in Factors._fields)) if "vectors" in dataset else None
+        return Factored(Corpus.from_dataset(dataset), factors)
