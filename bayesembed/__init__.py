@@ -12,6 +12,7 @@ from bayesembed.version import __version__ as __version__
 _HOMES = {
     "BlockModel": "models.networks.blocks.model",
     "Bootstrap": "inference.bootstrap",
+    "CBOW": "models.text.words.word2vec",
     "CompactBilinear": "models.kernels.sketches.tensor_sketch",
     "ConvergenceWarning": "posterior.diagnostics",
     "Cooccurrence": "data.cooccurrence",
@@ -25,6 +26,7 @@ _HOMES = {
     "Exact": "inference.exact",
     "Fit": "posterior.fit",
     "Gibbs": "inference.gibbs",
+    "Halves": "inference.halves",
     "KSpace": "models.kernels.sketches.k_space",
     "Kalman": "inference.kalman",
     "KernelCCA": "models.kernels.sketches.supervised",
@@ -46,6 +48,7 @@ _HOMES = {
     "SPPMI": "models.text.words.counted.sppmi",
     "SVI": "inference.svi",
     "SignFlip": "models.program.symmetries",
+    "SkipGram": "models.text.words.word2vec",
     "StateSpace": "models.dynamics.state_space.model",
     "TPME": "models.text.tpme.model",
     "Table": "data.table",
@@ -78,6 +81,7 @@ if TYPE_CHECKING:
     from bayesembed.inference.bootstrap import Bootstrap as Bootstrap
     from bayesembed.inference.exact import Exact as Exact
     from bayesembed.inference.gibbs import Gibbs as Gibbs
+    from bayesembed.inference.halves import Halves as Halves
     from bayesembed.inference.kalman import Kalman as Kalman
     from bayesembed.inference.nuts import NUTS as NUTS
     from bayesembed.inference.point import Point as Point
@@ -109,6 +113,8 @@ if TYPE_CHECKING:
     from bayesembed.models.text.words.counted.lsa import LSA as LSA
     from bayesembed.models.text.words.counted.sppmi import SPPMI as SPPMI
     from bayesembed.models.text.words.given import read_word2vec as read_word2vec
+    from bayesembed.models.text.words.word2vec import CBOW as CBOW
+    from bayesembed.models.text.words.word2vec import SkipGram as SkipGram
     from bayesembed.posterior.comparison import compare as compare
     from bayesembed.posterior.diagnostics import ConvergenceWarning as ConvergenceWarning
     from bayesembed.posterior.fit import Fit as Fit

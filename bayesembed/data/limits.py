@@ -8,14 +8,14 @@ from bayesembed.data.errors import DataError
 class Limit(NamedTuple):
     most: int
     unit: str
-    bytes_each: int  # at the peak of reading
+    bytes_each: int  # at the peak of reading, or 0 if the limit is one of time
     remedy: str
 
     def check(self, count: int, subject: str) -> None:
         if count > self.most:
+            cost = f"about {count * self.bytes_each / 1e9:,.0f} GB of memory" if self.bytes_each else "too long"
             raise DataError(
-                f"{subject} {count:,} {self.unit}, which would take about {count * self.bytes_each / 1e9:,.0f} GB "
-                f"of memory. The limit is {self.most:,}. {self.remedy}"
+                f"{subject} {count:,} {self.unit}, which would take {cost}. The limit is {self.most:,}. {self.remedy}"
             )
 
 

@@ -85,6 +85,13 @@ class Controls:
         return replace(self, max_time=self.max_time and max(self.began + self.max_time - now, 1e-3), began=now)
 
 
+def require_run(chains: int, draws: int | None, seed: int) -> None:
+    require_count("chains", chains)
+    require_count("seed", seed, least=0)
+    if draws is not None:
+        require_count("draws", draws)
+
+
 def run(
     engine: Engine,
     target: Target,
@@ -96,10 +103,7 @@ def run(
     controls: Controls,
 ) -> Run:
     """Make `draws` draws in each chain, or else as many as it takes for `enough(sites)` to hold."""
-    require_count("chains", chains)
-    require_count("seed", seed, least=0)
-    if draws is not None:
-        require_count("draws", draws)
+    require_run(chains, draws, seed)
 
     def start(sampler: Sampler) -> Stage:
         return Stage([Chain(sampler.start(rng), rng) for rng in np.random.default_rng(seed).spawn(chains)], Plan())

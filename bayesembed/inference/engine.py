@@ -131,6 +131,7 @@ class Engine(ABC):
     name: ClassVar[str]
     exact: ClassVar[bool] = True  # whether its draws are Markov chains that converge to the posterior
     uncertainty: ClassVar[Uncertainty] = "posterior"  # with "none", only the draw of the best "objective" is kept
+    independent: ClassVar[bool] = False  # whether all chains draw from one closed form, and so are no restarts
     crosses_modes: ClassVar[bool] = False  # whether chains that rest apart may yet meet
     max_draws: int  # per chain and before thinning for memory, when the caller names no number
 

@@ -18,6 +18,7 @@ class Exact(Engine):
     max_draws: int = 250
     name = "exact"
     exact = False  # its draws are no Markov chain
+    independent = True
 
     def __post_init__(self) -> None:
         require_count("max_draws", self.max_draws)

@@ -85,6 +85,9 @@ class Model(ABC, Generic[FitType]):
         if checkpoint is not None:
             known_by = identity(self, problem.to_dataset(), engine=chosen, chains=chains, draws=draws, seed=seed)
             controls = controls.with_checkpoint(checkpoint, known_by)
+        driver.require_run(chains, draws, seed)
+        if (prepared := problem.prepared(chosen, seed, controls)) is not problem:
+            problem, controls = prepared, driver.Controls(threads, progress=False)
         monitor = problem.monitor(controls.workers)
         run = driver.run(
             chosen,

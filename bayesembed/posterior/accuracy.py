@@ -62,11 +62,13 @@ class Accuracy:
     def problems(self, remedy: str) -> list[str]:
         if self.verdict != "failed":
             return []
-        return [
-            f"The approximation is off for {listing(self.compared)}: 90% intervals cover about {self.coverage:.0%}. "
-            f"Its spread is {self.spread:.2f} of the reference's, and its mean is {self.shift:.1f} standard deviations "
-            f"away. {self.remedy or remedy}"
-        ]
+        fault = f"The approximation is off for {listing(self.compared)}: 90% intervals cover about {self.coverage:.0%}."
+        if self.spread is not None:
+            fault += (
+                f" Its spread is {self.spread:.2f} of the reference's, and its mean is {self.shift:.1f} standard "
+                "deviations away."
+            )
+        return [f"{fault} {self.remedy or remedy}"]
 
 
 class Reference(NamedTuple):

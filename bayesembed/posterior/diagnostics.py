@@ -49,7 +49,8 @@ class ConvergenceWarning(UserWarning):
 class Diagnostics:
     """The verdict on a fit. R-hat and ESS are the worst of the monitored ones, and NaN without Markov chains.
 
-    `accuracy` is an approximate fit's check of itself, and None for any other.
+    `accuracy` is an approximate fit's check of itself, and None for any other. A `remark` is a model's own verdict
+    on a fit that is ok.
     """
 
     rhat_max: float
@@ -57,6 +58,7 @@ class Diagnostics:
     problems: list[str]
     uncertainty: Uncertainty
     accuracy: Accuracy | None = field(default=None, kw_only=True)
+    remark: str = field(default="", kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.accuracy, dict):  # as `asdict` saves it
@@ -72,6 +74,8 @@ class Diagnostics:
 
     @property
     def _convergence(self) -> str:
+        if self.ok and self.remark:
+            return self.remark
         if self.uncertainty in _VERDICTS and np.isnan(self.rhat_max):
             return _VERDICTS[self.uncertainty][not self.ok]
         if self.ok and np.isnan(self.rhat_max):  # Markov chains pass only with an R-hat
@@ -131,7 +135,7 @@ class Monitor:
             problems.append("`max_time` cut the warm-up short. Fit again with more time.")
         problems += run.engine.problems(run.states, run.stats)
         uncertainty = run.engine.uncertainty_of(run.states)
-        if uncertainty == "approximate":
+        if uncertainty == "approximate" and not run.engine.independent:
             problems += _restart_problems(self._watch(run.sites), self._engines)
         if not run.engine.exact:
             return Diagnostics(np.nan, np.nan, problems, uncertainty)

@@ -55,7 +55,7 @@ class Fit:
     def judge(cls, problem: Problem, run: driver.Run, monitor: Monitor) -> Self:
         """Diagnose a new run, and warn once if it fails."""
         diagnostics = monitor.diagnose(run)
-        diagnostics = replace(diagnostics, problems=diagnostics.problems + problem.faults())
+        diagnostics = replace(diagnostics, problems=diagnostics.problems + problem.faults(), remark=problem.verdict())
         if diagnostics.uncertainty == "posterior" and not problem.has_exact_program:
             diagnostics = replace(diagnostics, uncertainty="approximate")
         if diagnostics.uncertainty == "approximate":
@@ -363,7 +363,7 @@ class Fit:
         elif self.engine.uncertainty == "none":
             restarts = sum(len(state["objectives"]) for state in self._run.states)
             kept = f"the best estimate of {counted(restarts, 'restart')}"
-        elif self.diagnostics.uncertainty == "posterior" and not self.engine.exact:
+        elif self.engine.independent or (self.diagnostics.uncertainty == "posterior" and not self.engine.exact):
             kept = counted(self._n_draws, "draw")
         elif self.engine.uncertainty == "bootstrap":
             kept = f"estimates on {counted(self._n_draws, 'resampled data set')}"

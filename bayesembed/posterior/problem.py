@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bayesembed.data.foreign import as_pandas
 from bayesembed.data.tables import with_columns
 from bayesembed.inference.bootstrap import Bootstrap
-from bayesembed.inference.driver import Run
+from bayesembed.inference.driver import Controls, Run
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.inference.engines import ENGINES
 from bayesembed.inference.svi import SVI
@@ -98,6 +98,14 @@ class Problem(ABC):
     def admit(self, engine: Engine) -> None:
         """Refuse data that cannot be fitted, or are too large for the engine."""
         return
+
+    def prepared(self, engine: Engine, seed: int, controls: Controls) -> "Problem":
+        """The problem after any training that must come before its draws, which then take no time."""
+        return self
+
+    def verdict(self) -> str:
+        """What to say of a fit that is ok, if the engine's usual sentence would not be true."""
+        return ""
 
     def faults(self) -> list[str]:
         """Reasons not to trust the fit that no engine can see, each with its remedy."""

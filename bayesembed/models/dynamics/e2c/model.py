@@ -88,9 +88,7 @@ class E2C(Model[E2CFit]):
         """
         controls = driver.Controls(threads, progress, max_time, executor)
         self._require_supported(engine)
-        require_count("chains", chains)
-        require_count("seed", seed, least=0)
-        require_count("draws", 1 if draws is None else draws)
+        driver.require_run(chains, draws, seed)
         if len(data := as_transitions(data)) < MIN_ROWS:
             raise DataError(f"E2C needs at least {MIN_ROWS} transitions, not {len(data)}.")
         chosen = engine if isinstance(engine, SVI) else SVI(min(max(len(data) // 2, _FEWEST_STEPS), _MOST_STEPS))

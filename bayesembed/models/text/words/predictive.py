@@ -1,0 +1,96 @@
+"""What the models that learn by predicting words share."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesembed.data.corpus import Corpus
+from bayesembed.data.errors import DataError, require_between, require_count
+from bayesembed.inference.engine import Engine, Generator
+from bayesembed.models.text.words import program
+from bayesembed.models.text.words.parts import Part
+from bayesembed.models.text.words.simulation import SQUARED_LENGTH
+from bayesembed.models.text.words.training.layout import Layout
+from bayesembed.models.text.words.training.lesson import Lesson
+from bayesembed.models.text.words.uncertainty import TrainedModel, TrainedProblem, WordTrainer
+from bayesembed.numerics.arrays import Floats
+
+MOST_CELLS = 2_000_000  # for NUTS
+MOST_WINDOW, MOST_NEGATIVES = 100, 1000
+_LEAST_SCALE = 0.3  # below which the prior would wipe out weak axes
+_TOKENS_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 3_000_000, 5, 50
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Training:
+    """The settings of the compiled loop."""
+
+    negatives: int = field(default=5, kw_only=True)
+    hierarchical: bool = field(default=False, kw_only=True)
+    subsample: float | None = field(default=1e-3, kw_only=True)
+    epochs: int | None = field(default=None, kw_only=True)
+    scale: float | None = field(default=None, kw_only=True)
+    lock_free: bool = field(default=False, kw_only=True)
+
+    def check(self, window: int) -> None:
+        for name, value, most in (("window", window, MOST_WINDOW), ("negatives", self.negatives, MOST_NEGATIVES)):
+            require_count(name, value)
+            if value > most:
+                raise ValueError(f"`{name}` can be at most {most:,}, not {value:,}.")
+        if self.epochs is not None:
+            require_count("epochs", self.epochs)
+        for name in ("subsample", "scale"):
+            if (setting := getattr(self, name)) is not None:
+                require_between(name, setting)
+
+    def lay_out(self, corpus: Corpus, dim: int, window: int, **form: Any) -> Layout:
+        scale = self.scale or max((SQUARED_LENGTH / dim) ** 0.5, _LEAST_SCALE)
+        return Layout(corpus, dim, window, scale, 0 if self.hierarchical else self.negatives, self.subsample, **form)
+
+    def epochs_for(self, corpus: Corpus) -> int:
+        return self.epochs or int(np.clip(_TOKENS_READ // corpus.n_tokens, _FEWEST_EPOCHS, _MOST_EPOCHS))
+
+
+class PredictiveProblem(TrainedProblem):
+    model: "PredictiveModel"
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.model.lay_out(self.corpus, self.model.dim, self.model.window, **self.form())
+
+    def form(self) -> dict[str, Any]:
+        """The fields of `Layout` that set the model apart."""
+        return {}
+
+    def trainer(self, part: Part, threads: int) -> WordTrainer:
+        return Lesson(self.layout, part, self.model.epochs_for(self.corpus), threads if self.model.lock_free else 1)
+
+    def program(self) -> None:
+        """A token is in many pairs, so they are weighed down until it counts once."""
+        lengths = np.diff(self.corpus.starts)
+        pairs = np.average(np.minimum(lengths - 1, self.layout.neighbours), weights=lengths)
+        program.program(self.layout, 1 if self.layout.pooled else 1 / max(pairs, 1))
+
+    def prior_vectors(self, rng: Generator) -> Floats:
+        sharers = self.layout.sharers
+        return self.layout.mixing @ rng.normal(0, np.sqrt(sharers)[:, None], (len(sharers), self.model.dim))
+
+    def admit(self, engine: Engine) -> None:
+        super().admit(engine)
+        if engine.name == "nuts" and program.cells(self.layout) > MOST_CELLS:
+            raise DataError("The nuts engine takes only tiny corpora, of a few hundred words. Leave `engine` out.")
+
+    def describe(self) -> list[str]:
+        epochs = f", trained for {len(self.learned['losses'])} epochs" if self.learned else ""
+        return [*super().describe(), f"{self.name} with {self.model.dim} dimensions{epochs}."]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictiveModel(Training, TrainedModel):
+    problem = PredictiveProblem
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check(self.window)

@@ -1,0 +1,46 @@
+"""Texts whose pairs of words follow given vectors exactly.
+
+Each text has a theme y, and draws its words independently, with chances in proportion to `q[w] exp(-|v[w] - y|²)`.
+Themes are drawn in such a way that two places of a text hold w and c with a chance in proportion to
+`q[w] q[c] exp(-|v[w] - v[c]|² / 2)`. Its log is `v[w] @ v[c]` plus a bias for each word.
+"""
+
+import numpy as np
+
+from bayesembed.data.corpus import Corpus
+from bayesembed.data.limits import Limit
+from bayesembed.inference.engine import Generator
+from bayesembed.models.text.words.parts import cut
+from bayesembed.numerics.arrays import Floats, blocks
+
+SQUARED_LENGTH = 2.0  # of vectors. With much longer ones, a text would only repeat one word
+CHANCES = Limit(2 * 10**10, "chances of a word in a text", 0, "Simulate like a part of the corpus.")
+_LONGEST_TEXT = 50  # since all that a text tells is its one theme
+_CELLS = 2**21
+
+
+def simulate_texts(like: Corpus, vectors: Floats, rng: Generator) -> Corpus:
+    """With the vocabulary of `like`, about its frequencies, and its lengths once long texts are cut up."""
+    starts, squares = cut(like.starts, _LONGEST_TEXT), (vectors**2).sum(axis=1)
+    CHANCES.check(len(starts) * like.n_words, "The simulation needs")
+    # Words far from the centre have few neighbours, which would make them rarer.
+    log_chances = np.log(like.uses) + squares / (2 + 2 * vectors.var())
+    themes, tokens = _themes(vectors, log_chances, len(starts) - 1, rng), np.empty(like.n_tokens, np.int32)
+    for part in blocks(len(themes), max(1, _CELLS // like.n_words)):
+        logs = 2 * themes[part] @ vectors.T + (log_chances - squares)
+        totals = np.exp(logs - logs.max(axis=1, keepdims=True)).cumsum(axis=1)
+        for text, total in enumerate(totals, part.start):
+            first, last = starts[text : text + 2]
+            tokens[first:last] = total.searchsorted(rng.random(last - first) * total[-1])
+    is_cut = len(starts) > len(like.starts)
+    return Corpus.of_numbers(like.vocabulary, tokens, starts) if is_cut else like.with_tokens(tokens)
+
+
+def _themes(vectors: Floats, log_chances: Floats, count: int, rng: Generator) -> Floats:
+    """Draw a pair of words by rejection, and then a theme given that pair."""
+    chances, pairs = np.exp(log_chances - log_chances.max()), np.zeros((0, 2), int)
+    while len(pairs) < count:
+        tried = rng.choice(len(vectors), (_CELLS // 8 // vectors.shape[1], 2), p=chances / chances.sum())
+        distances = ((vectors[tried[:, 0]] - vectors[tried[:, 1]]) ** 2).sum(axis=1)
+        pairs = np.concatenate([pairs, tried[2 * rng.exponential(size=len(tried)) > distances]])
+    return rng.normal(vectors[pairs[:count]].mean(axis=1), 0.5)

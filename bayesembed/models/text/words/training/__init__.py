@@ -1,0 +1,1 @@
+"""The one compiled loop that trains vectors to predict words."""
