@@ -14,15 +14,21 @@ from scipy import sparse
 from bayesembed.data import typed_json
 from bayesembed.data.errors import DataError, require_count
 from bayesembed.data.ids import as_index, decode_ids, encode_ids
+from bayesembed.data.spool import count_texts, count_uses, gather, pieces_of, renumber, spooled
 from bayesembed.data.stop_words import any_stop_words, languages_of, named_stop_words
-from bayesembed.data.texts import number_words, renumber, text_series
+from bayesembed.data.texts import read_texts
 from bayesembed.data.tokens import spelled_out, split_words
 from bayesembed.data.wording import counted
 
 if TYPE_CHECKING:
     import xarray as xr
 
-MAX_WORDS = 20_000
+
+class _Default(int):
+    """Tells a default from the same number when it is asked for."""
+
+
+MAX_WORDS: int = _Default(20_000)
 
 
 class Corpus:
@@ -31,8 +37,9 @@ class Corpus:
     Parameters
     ----------
     source
-        Strings or lists of tokens (in a list, a Series or a dict), the path of a UTF-8 file with one text a line,
-        a table or its file, a Corpus or a Messages. Tokens are taken as they are. None and NaN are empty texts.
+        Strings or lists of tokens (in a list, a Series, a dict or any iterable), the path of a UTF-8 file with one
+        text a line, a table or its file, a Corpus or a Messages. Tokens are taken as they are. None and NaN are empty
+        texts. Iterables and files of lines are read once, a piece at a time, so they may exceed memory.
     column
         A table's column of texts. By default the one called "text", or else the only one that holds texts.
     stop_words
@@ -49,7 +56,7 @@ class Corpus:
     vocabulary: pd.Index
     """The words, most frequent first, with ties in order of spelling."""
     tokens: np.ndarray
-    """The word numbers of all the texts, end to end."""
+    """The word numbers of all the texts, end to end. Very many lie in a temporary file that is mapped to memory."""
     starts: np.ndarray
     """Text `i` is `tokens[starts[i]:starts[i + 1]]`."""
     index: pd.Index
@@ -82,13 +89,8 @@ class Corpus:
                 return
             automatic = False
         else:
-            texts = text_series(source, column)
-            if texts.empty:
-                raise DataError("There are no texts. Check that the source is not empty.")
-            self._set(*number_words(texts, split_words), texts.index, ())
-            self._stop_words = []
-            automatic = automatic and any(isinstance(text, str) for text in texts)
-        is_capped = max_words == MAX_WORDS
+            automatic &= self._read(source, column)
+        is_capped = isinstance(max_words, _Default)
         if self._uncut or automatic or (is_capped and self.n_words > MAX_WORDS):
             self._uncut = copy.copy(self._uncut or self)
             self._uncut._prune(unwanted, min_texts, None if is_capped else max_words)
@@ -109,9 +111,7 @@ class Corpus:
     @cached_property
     def uses(self) -> np.ndarray:
         """How many times each word of the vocabulary is used."""
-        uses = np.zeros(self.n_words, np.int64)
-        for start in range(0, self.n_tokens, 2**20):
-            uses += np.bincount(self.tokens[start : start + 2**20], minlength=self.n_words)
+        uses = count_uses(self.tokens, self.n_words)
         uses.flags.writeable = False
         return uses
 
@@ -141,8 +141,7 @@ class Corpus:
         if (known := _corpus_in(source)) is not None:
             words, tokens, starts, index = known.vocabulary.tolist(), known.tokens, known.starts, known.index
         else:
-            texts = text_series(source)
-            (words, tokens, starts), index = number_words(texts, self._split), texts.index
+            (words, tokens, starts), index, _ = read_texts(source, split=self._split)
         kept, kept_starts = renumber(tokens, starts, np.array([self._numbers.get(word, -1) for word in words]))
         lost = len(tokens) - len(kept)
         notes = (f"Set aside {counted(lost, 'token')} outside the vocabulary.",) if lost else ()
@@ -150,7 +149,7 @@ class Corpus:
         if self._stop_words is not None:
             met = {*self._numbers, *self._stop_words}
             is_novel = np.array([word not in met and word not in any_stop_words() for word in words], dtype=bool)
-            other.novel = np.diff(np.r_[0, is_novel[tokens].cumsum()][starts])
+            other.novel = np.diff(renumber(tokens, starts, np.where(is_novel, 0, -1))[1])
         return other
 
     def with_tokens(self, tokens: ArrayLike) -> Self:
@@ -165,10 +164,7 @@ class Corpus:
     def take(self, rows: ArrayLike) -> Self:
         """Keep the texts at these positions, or where a mask is true, with the same vocabulary."""
         rows = np.arange(self.n_texts)[np.asarray(rows)]
-        lengths = np.diff(self.starts)[rows]
-        starts = np.concatenate([[0], np.cumsum(lengths)])
-        places = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
-        other = self._with(self.tokens[places], starts, self.index[rows])
+        other = self._with(*gather(self.tokens, self.starts, rows), self.index[rows])
         other.novel, other._uncut = self.novel[rows], self._uncut and self._uncut.take(rows)
         return other
 
@@ -190,7 +186,8 @@ class Corpus:
     def from_dataset(cls, dataset: "xr.Dataset") -> Self:
         """Rebuild the corpus that `to_dataset` laid out."""
         attrs = dataset.attrs
-        tokens, starts = np.array(dataset["tokens"], dtype=np.int32), np.array(dataset["starts"], dtype=np.int64)
+        tokens = spooled(piece.astype(np.int32) for _, piece in pieces_of(dataset["tokens"].to_numpy()))
+        starts = np.array(dataset["starts"], dtype=np.int64)
         index, notes = as_index(decode_ids(attrs["index"])), typed_json.loads(attrs["notes"])
         corpus = cls.__new__(cls)._set(decode_ids(attrs["vocabulary"]), tokens, starts, index, notes)
         corpus._stop_words = typed_json.loads(attrs["stop_words"])
@@ -213,6 +210,14 @@ class Corpus:
     def __repr__(self) -> str:
         return "\n- ".join([self.describe(), *self.notes])
 
+    def _read(self, source: Any, column: Hashable = None) -> bool:
+        """Hold every word of the source, and say whether any text was a string."""
+        (words, tokens, starts), index, has_strings = read_texts(source, column)
+        if index.empty:
+            raise DataError("There are no texts. Check that the source is not empty.")
+        self._set(words, tokens, starts, index, ())._stop_words = []
+        return has_strings
+
     def _set(self, words: Any, tokens: np.ndarray, starts: np.ndarray, index: pd.Index, notes: tuple[str, ...]) -> Self:
         self.vocabulary = words if isinstance(words, pd.Index) else pd.Index(words, dtype=str)
         self.tokens, self.starts, self.index, self.notes = tokens, starts, index, notes
@@ -229,38 +234,41 @@ class Corpus:
 
     def _prune(self, unwanted: set[str] | None, min_texts: int, max_words: int | None, min_count: int = 0) -> None:
         """Drop words and sort the rest. With `unwanted` None, the stop words follow the languages found."""
-        words = self.vocabulary.tolist()
-        uses = self.uses.tolist()
-        languages = ""
+        words, uses, languages = self.vocabulary.tolist(), self.uses, ""
         if unwanted is None:
-            languages = "+".join(languages_of(dict(zip(words, uses, strict=True))))
+            languages = "+".join(languages_of(dict(zip(words, uses.tolist(), strict=True))))
             unwanted = named_stop_words(languages or None)
-        ranked = sorted(range(len(words)), key=lambda word: (-uses[word], words[word]))
-        content = [word for word in ranked if words[word] not in unwanted]
-        spread = np.bincount(self.counts().indices, minlength=len(words)) if min_texts > 1 else None
-        common = content if spread is None else [word for word in content if spread[word] >= min_texts]
-        frequent = [word for word in common if uses[word] >= min_count]
-        kept = frequent[:max_words]
+        content = np.flatnonzero(~np.fromiter(map(unwanted.__contains__, words), bool, len(words)))
+        common = content
+        if min_texts > 1:
+            common = content[count_texts(self.tokens, self.starts, len(words))[content] >= min_texts]
+        frequent = np.array(sorted(common[uses[common] >= min_count].tolist(), key=words.__getitem__), int)
+        kept = frequent[np.argsort(-uses[frequent], kind="stable")[:max_words]]
         if self._stop_words is not None:
-            self._stop_words = [*self._stop_words, *sorted(unwanted & set(words))] if kept == content else None
+            self._stop_words = [*self._stop_words, *sorted(unwanted.intersection(words))]
+        if len(kept) < len(content):
+            self._stop_words = None
 
         notes = list(self.notes)
-        if lost := len(ranked) - len(content):
+        if lost := len(words) - len(content):
             reason = f" of the language {languages!r}. To keep them, pass stop_words=None" if languages else ""
             notes.append(f"Set aside {counted(lost, 'stop word')}{reason}.")
         if lost := len(content) - len(common):
             notes.append(f"Set aside {counted(lost, 'word')} found in fewer than {min_texts} texts.")
-        if rare := {words[word]: uses[word] for word in common[len(frequent) :] if uses[word]}:
+        if len(rare := common[(uses[common] < min_count) & (uses[common] > 0)]):
             notes.append(f"Set aside {counted(len(rare), 'word')} used fewer than {min_count} times (`min_count`).")
-            self.rare = {**self.rare, **rare}
+            self.rare = {
+                **self.rare,
+                **dict(zip(map(words.__getitem__, rare.tolist()), uses[rare].tolist(), strict=True)),
+            }
         if lost := len(frequent) - len(kept):
             notes.append(f"Set aside the {counted(lost, 'rarest word')}. To keep more, raise `max_words`.")
-        if not kept:
+        if not len(kept):
             notes.append("No text has a word left, so the vocabulary is empty.")
         numbers = np.full(len(words), -1)
         numbers[kept] = np.arange(len(kept))
         tokens, starts = renumber(self.tokens, self.starts, numbers)
-        self._set([words[word] for word in kept], tokens, starts, self.index, tuple(dict.fromkeys(notes)))
+        self._set([words[word] for word in kept.tolist()], tokens, starts, self.index, tuple(dict.fromkeys(notes)))
         for stale in ("_numbers", "_longest"):
             vars(self).pop(stale, None)
 
@@ -287,11 +295,15 @@ def running_text(source: Any, min_count: int = 1) -> Corpus:
     Stop words stay and the vocabulary has no cap, even in a Corpus, unless its options asked for that.
     """
     require_count("min_count", min_count)
-    corpus = _corpus_in(source) or Corpus(source, stop_words=None, max_words=None)
-    corpus = corpus._uncut or corpus
-    if (corpus.uses < min_count).any() or (np.diff(corpus.uses) > 0).any():
+    if (corpus := _corpus_in(source)) is None:
+        corpus = Corpus.__new__(Corpus)
+        corpus._read(source)
+    else:
+        corpus = corpus._uncut or corpus
+        if (corpus.uses >= min_count).all() and (np.diff(corpus.uses) <= 0).all():
+            return corpus
         corpus = copy.copy(corpus)
-        corpus._prune(set(), 1, None, min_count)
+    corpus._prune(set(), 1, None, min_count)
     return corpus
 
 

@@ -1,10 +1,8 @@
 """Turn the user's texts into numbered words."""
 
 import os
-from array import array
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,14 +14,42 @@ from bayesembed.data.files import existing, read_lines
 from bayesembed.data.foreign import as_pandas
 from bayesembed.data.ids import as_list
 from bayesembed.data.mail import is_mailbox
+from bayesembed.data.numbering import Numbered, number_lines, number_texts
 from bayesembed.data.tables import blanks, find_name, holds_texts
-from bayesembed.data.typed_json import as_python
 from bayesembed.data.wording import listed
+
+
+def read_texts(
+    source: Any, column: Hashable = None, split: Callable[[str], list[str]] | None = None
+) -> tuple[Numbered, pd.Index, bool]:
+    """Number the words of any source. Also give the texts' labels, and whether any was a string.
+
+    A file of lines and a plain iterable are read once, a piece at a time.
+    """
+    if isinstance(source, str | os.PathLike):
+        source = _read_file(source, column)
+    if isinstance(source, Path) and split is None:
+        numbered, has_strings = number_lines(source), True
+    elif column is None and _is_plain(source := as_pandas(source)):
+        numbered, has_strings = number_texts(source, None, split)
+    else:
+        texts = text_series(source, column)
+        numbered, has_strings = number_texts(texts.tolist(), texts.index, split)
+        return numbered, texts.index, has_strings
+    return numbered, pd.RangeIndex(len(numbered[2]) - 1), has_strings
+
+
+def _is_plain(source: Any) -> bool:
+    """Whether it gives its texts in order, and has no labels for them."""
+    is_special = isinstance(source, bytes | Mapping | set | frozenset | pd.DataFrame)
+    return isinstance(source, Iterable) and not (is_special or hasattr(source, "tolist") or hasattr(source, "tocsr"))
 
 
 def text_series(source: Any, column: Hashable = None) -> pd.Series:
     """Hold the texts of a file, a table's column or a collection, with their labels."""
     source = _read_file(source, column) if isinstance(source, str | os.PathLike) else as_pandas(source)
+    if isinstance(source, Path):
+        source = read_lines(source)
     if isinstance(source, pd.DataFrame):
         return _column_of(source, column)
     if column is not None:
@@ -37,7 +63,8 @@ def text_series(source: Any, column: Hashable = None) -> pd.Series:
     return pd.Series(as_list(source), dtype=object)
 
 
-def _read_file(source: str | os.PathLike, column: Hashable) -> pd.DataFrame | list[str]:
+def _read_file(source: str | os.PathLike, column: Hashable) -> pd.DataFrame | Path:
+    """A table, or else the path of a file of lines."""
     path = existing(source, "Check the path, or put a single text in a list.")
     if sheets.is_parquet(path):
         return sheets.read_parquet(path)
@@ -55,7 +82,7 @@ def _read_file(source: str | os.PathLike, column: Hashable) -> pd.DataFrame | li
         return table.reset_index(drop=True)
     if is_mailbox(path):
         raise DataError(f"{path.name!r} is a folder or a mailbox. Give a list of texts, or for mail Messages(path).")
-    return read_lines(path)
+    return path
 
 
 def _column_of(table: pd.DataFrame, column: Hashable) -> pd.Series:
@@ -71,43 +98,3 @@ def _column_of(table: pd.DataFrame, column: Hashable) -> pd.Series:
             f"Give the column that holds the texts, or name it with column=: [{listed(table.columns, 20)}]."
         )
     return table[names[0]]
-
-
-def number_words(texts: pd.Series, split: Callable[[str], list[str]]) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Give the distinct words, every token's number among them, and where each text starts."""
-    numbers: dict[Any, int] = defaultdict(count().__next__)
-    tokens, starts = array("i"), array("q", [0])
-    for label, text in zip(texts.index, texts.tolist(), strict=True):
-        try:
-            tokens.extend(map(numbers.__getitem__, split(text) if isinstance(text, str) else _tokens_of(text, split)))
-        except TypeError:
-            raise DataError(
-                f"The text in row {label!r}, of type {type(text).__name__}, is not a string or a flat list of words. "
-                "Decode or convert it first."
-            ) from None
-        starts.append(len(tokens))
-    numbered, offsets = np.array(tokens, dtype=np.int32), np.array(starts, dtype=np.int64)
-    for number, word in enumerate(numbers):
-        if not isinstance(word, str):
-            row = np.searchsorted(offsets, np.argmax(numbered == number), side="right") - 1
-            raise DataError(
-                f"The text in row {texts.index.tolist()[row]!r} holds a token of type {type(word).__name__}. "
-                "Tokens must be strings: convert them with str."
-            )
-    return list(map(str, numbers)), numbered, offsets
-
-
-def _tokens_of(text: Any, split: Callable[[str], list[str]]) -> list[Any]:
-    if isinstance(text, list | tuple | set | frozenset | np.ndarray | pd.Series):
-        return as_list(text)
-    if isinstance(text, bytes) or not pd.api.types.is_scalar(text):
-        raise TypeError
-    # A spreadsheet turns a subject such as "2011" into a number.
-    return [] if pd.isna(text) else split(str(as_python(text)).removesuffix(".0"))
-
-
-def renumber(tokens: np.ndarray, starts: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give each word its new number, and drop those whose number is negative."""
-    tokens = numbers.astype(np.int32)[tokens]
-    dropped = np.flatnonzero(tokens < 0)
-    return tokens[tokens >= 0], starts - np.searchsorted(dropped, starts)

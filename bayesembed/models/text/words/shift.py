@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesembed.data.corpus import Corpus
-from bayesembed.data.texts import renumber
+from bayesembed.data.spool import renumber
 from bayesembed.deferred import stats
 from bayesembed.models.text.words.counting import cooccurrences
 from bayesembed.models.text.words.problem import Vectors, unit
