@@ -24,6 +24,7 @@ _HOMES = {
     "E2C": "models.dynamics.e2c.model",
     "Embedder": "models.adapter",
     "Exact": "inference.exact",
+    "FastText": "models.text.words.fast_text",
     "Fit": "posterior.fit",
     "Gibbs": "inference.gibbs",
     "Halves": "inference.halves",
@@ -32,6 +33,7 @@ _HOMES = {
     "KernelCCA": "models.kernels.sketches.supervised",
     "KernelMean": "models.kernels.means.model",
     "KernelPCR": "models.kernels.sketches.supervised",
+    "LBL": "models.text.words.lbl",
     "LDA": "models.text.topics.lda",
     "LSA": "models.text.words.counted.lsa",
     "LatentSpace": "models.networks.latent_space.model",
@@ -41,6 +43,7 @@ _HOMES = {
     "NUTS": "inference.nuts",
     "Network": "data.network",
     "Pairs": "data.pairs",
+    "ParagraphVectors": "models.text.sentences.paragraph_vectors",
     "Point": "inference.point",
     "Program": "models.program.model",
     "Relabelling": "models.program.symmetries",
@@ -108,11 +111,14 @@ if TYPE_CHECKING:
     from bayesembed.models.program.symmetries import Rotation as Rotation
     from bayesembed.models.program.symmetries import SignFlip as SignFlip
     from bayesembed.models.program.symmetries import Translation as Translation
+    from bayesembed.models.text.sentences.paragraph_vectors import ParagraphVectors as ParagraphVectors
     from bayesembed.models.text.topics.lda import LDA as LDA
     from bayesembed.models.text.tpme.model import TPME as TPME
     from bayesembed.models.text.words.counted.lsa import LSA as LSA
     from bayesembed.models.text.words.counted.sppmi import SPPMI as SPPMI
+    from bayesembed.models.text.words.fast_text import FastText as FastText
     from bayesembed.models.text.words.given import read_word2vec as read_word2vec
+    from bayesembed.models.text.words.lbl import LBL as LBL
     from bayesembed.models.text.words.word2vec import CBOW as CBOW
     from bayesembed.models.text.words.word2vec import SkipGram as SkipGram
     from bayesembed.posterior.comparison import compare as compare

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from scipy.special import ndtri
 
 from bayesembed.numerics.arrays import Floats, Singles, spaced
@@ -31,18 +32,28 @@ class Gaussians(NamedTuple):
     sd: Singles
     doubt: float = 0.0
 
-    def draw(self, seeds: NDArray[np.integer], rows: NDArray[np.integer], keys: NDArray[np.integer]) -> Singles:
+    def draw(self, seeds: NDArray[np.integer], rows: NDArray[np.integer] | list[int], keys: ArrayLike) -> Singles:
         """By seed, row and coordinate. The noise depends only on the seed and on the row's key."""
         drawn = np.empty((len(seeds), len(rows), self.mean.shape[1]), np.float32)
         numbers = (np.array(each, np.uint64) for each in (seeds, rows, keys))
         _draw(self.mean, self.sd, float(self.doubt), *numbers, *_pools(self.mean.shape[1]), drawn)
         return drawn
 
+    def for_new(self, estimates: Singles, fitted: Singles, like: NDArray[np.integer], known: float = 1) -> "Gaussians":
+        """For new estimates, which are `known` times as reliable as the rows `like` of the `fitted` ones."""
+        old, mean, variance = fitted[like], self.mean[like], (self.sd[like] ** 2).mean(axis=0)
+        known = known if variance.any() else 1
+        gain = np.sqrt(known) * (mean * old).sum(axis=0) / ((old**2).sum(axis=0) + _TINY)
+        sd = np.sqrt(variance + (1 - known) * (mean**2).mean(axis=0))
+        return Gaussians((gain * estimates).astype(np.float32), np.tile(sd, (len(estimates), 1)), self.doubt)
 
-def gaussians(whole: Singles, halves: list[Singles], evidence: Floats, weights: Floats) -> tuple[Gaussians, Floats]:
+
+def gaussians(
+    whole: Singles, halves: list[Singles], evidence: NDArray[Any], weights: Floats
+) -> tuple[Gaussians, Floats]:
     """The Gaussians, and in trials of one half's on the other half's cosines, the share that each trial's cover.
 
-    Rows are in falling order of `evidence`, and `whole` is centred and on its principal axes under the `weights`.
+    `whole` must be centred and on its principal axes under the `weights`.
     """
     first, second = (_turned(half, whole, weights) for half in halves)
     shape = weights @ whole**2 + _TINY
@@ -72,12 +83,13 @@ def _turned(half: Singles, whole: Singles, weights: Floats) -> Singles:
     return turned
 
 
-def _surface(squares: Singles, evidence: Floats, shape: Floats) -> Singles:
+def _surface(squares: Singles, evidence: NDArray[Any], shape: Floats) -> Singles:
     """Their expected values: a gamma regression on polynomials in the logs of a row's evidence and an axis's size."""
-    by_row, by_axis = (_spanning(np.log(x.clip(1e-6 * x.max()))) for x in (evidence, shape))
-    _, firsts, counts = np.unique(np.round(-by_row * _BINS / 2), return_index=True, return_counts=True)
+    by_row, by_axis = (_spanning(np.log(x)) for x in (evidence.clip(0.5), shape.clip(1e-6 * shape.max())))
+    _, _, bins, counts = np.unique_all(np.round(by_row * _BINS / 2))
+    averaging = sparse.csr_array((1 / counts[bins].astype(np.float32), (bins, np.arange(len(bins)))))
     rows, axes = legvander(by_row, min(_DEGREE, len(counts) // 3)), legvander(by_axis, min(_DEGREE, len(shape) // 3))
-    binned, means = (np.add.reduceat(x, firsts, dtype=float) / counts[:, None] for x in (rows, squares))
+    binned, means = averaging @ rows, (averaging @ squares).astype(float)
     design, roots, means = np.kron(binned, axes), np.sqrt(counts).repeat(len(shape)), means.ravel() + _TINY
     solve = np.linalg.pinv(design * roots[:, None]) * roots
     coefficients = solve @ np.log(means)

@@ -46,6 +46,14 @@ def halves(corpus: Corpus, rng: Generator) -> list[Part]:
     return [Part(starts, kept), Part(starts, ~kept)]
 
 
+def halves_of_each(corpus: Corpus, rng: Generator) -> list[Part]:
+    """Each part has the beginning or the end of every text."""
+    middles, coins = (corpus.starts[:-1] + corpus.starts[1:]) // 2, rng.random(corpus.n_texts) < 0.5
+    starts = np.append(np.column_stack([corpus.starts[:-1], middles]), corpus.n_tokens)
+    kept = np.column_stack([coins, ~coins]).ravel()
+    return [Part(starts, kept), Part(starts, ~kept)]
+
+
 @kernel
 def _count(tokens: NDArray, starts: NDArray, kept: NDArray, n_words: int) -> NDArray[np.int64]:
     uses = np.zeros(n_words, np.int64)

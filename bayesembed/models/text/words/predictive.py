@@ -9,12 +9,13 @@ import numpy as np
 from bayesembed.data.corpus import Corpus
 from bayesembed.data.errors import DataError, require_between, require_count
 from bayesembed.inference.engine import Engine, Generator
+from bayesembed.models.text.trained import VectorTrainer
 from bayesembed.models.text.words import program
 from bayesembed.models.text.words.parts import Part
-from bayesembed.models.text.words.simulation import SQUARED_LENGTH
+from bayesembed.models.text.words.simulation import SQUARED_LENGTH, as_pooled
 from bayesembed.models.text.words.training.layout import Layout
 from bayesembed.models.text.words.training.lesson import Lesson
-from bayesembed.models.text.words.uncertainty import TrainedModel, TrainedProblem, WordTrainer
+from bayesembed.models.text.words.uncertainty import TrainedModel, TrainedProblem
 from bayesembed.numerics.arrays import Floats
 
 MOST_CELLS = 2_000_000  # for NUTS
@@ -49,6 +50,9 @@ class Training:
         scale = self.scale or max((SQUARED_LENGTH / dim) ** 0.5, _LEAST_SCALE)
         return Layout(corpus, dim, window, scale, 0 if self.hierarchical else self.negatives, self.subsample, **form)
 
+    def threads_of(self, threads: int) -> int:
+        return threads if self.lock_free else 1
+
     def epochs_for(self, corpus: Corpus) -> int:
         return self.epochs or int(np.clip(_TOKENS_READ // corpus.n_tokens, _FEWEST_EPOCHS, _MOST_EPOCHS))
 
@@ -64,18 +68,21 @@ class PredictiveProblem(TrainedProblem):
         """The fields of `Layout` that set the model apart."""
         return {}
 
-    def trainer(self, part: Part, threads: int) -> WordTrainer:
-        return Lesson(self.layout, part, self.model.epochs_for(self.corpus), threads if self.model.lock_free else 1)
+    def trainer(self, part: Part, threads: int) -> VectorTrainer:
+        return Lesson(self.layout, part, self.model.epochs_for(self.corpus), self.model.threads_of(threads))
 
     def program(self) -> None:
         """A token is in many pairs, so they are weighed down until it counts once."""
-        lengths = np.diff(self.corpus.starts)
-        pairs = np.average(np.minimum(lengths - 1, self.layout.neighbours), weights=lengths)
-        program.program(self.layout, 1 if self.layout.pooled else 1 / max(pairs, 1))
+        program.program(self.layout, 1 if self.layout.pooled else 1 / self._neighbours_in(self.corpus))
 
     def prior_vectors(self, rng: Generator) -> Floats:
         sharers = self.layout.sharers
         return self.layout.mixing @ rng.normal(0, np.sqrt(sharers)[:, None], (len(sharers), self.model.dim))
+
+    def true_vectors(self, vectors: Floats, texts: Corpus) -> Floats:
+        if not self.layout.pooled:
+            return vectors
+        return as_pooled(vectors, texts.uses * self.layout.kept, self._neighbours_in(texts))
 
     def admit(self, engine: Engine) -> None:
         super().admit(engine)
@@ -85,6 +92,11 @@ class PredictiveProblem(TrainedProblem):
     def describe(self) -> list[str]:
         epochs = f", trained for {len(self.learned['losses'])} epochs" if self.learned else ""
         return [*super().describe(), f"{self.name} with {self.model.dim} dimensions{epochs}."]
+
+    def _neighbours_in(self, texts: Corpus) -> float:
+        """Roughly how many a token has."""
+        lengths = np.diff(texts.starts)
+        return max(float(np.average(np.minimum(lengths - 1, self.layout.neighbours), weights=lengths)), 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,26 +18,26 @@ def cells(layout: Layout) -> int:
 
 def program(layout: Layout, temper: float = 1) -> None:
     """The log likelihood is multiplied by `temper`. Subsampling is done once, with a fixed seed."""
-    dim, outputs, mixing = layout.dim, layout.outputs, layout.mixing.toarray()
-    spread = np.sqrt(layout.sharers)[:, None] * np.append(np.full(dim, layout.scale), 1)
-    rows = mixing @ numpyro.sample("inputs", dist.Normal(0, spread).to_event(2))
-    spread = np.tile(np.append(np.full(dim, layout.scale), 1), (len(outputs.noise), 1))
-    answering = numpyro.sample("outputs", dist.Normal(0, spread).to_event(2))
-    numpyro.deterministic("vectors", rows[:, :dim] - gauge.word_weights(layout.corpus.uses) @ rows[:, :dim])
+    corpus, dim, outputs = layout.corpus, layout.dim, layout.outputs
 
+    def table(name: str, variances: Floats) -> "jax.Array":
+        """A row is a vector and a bias."""
+        spread = np.sqrt(variances)[:, None] * np.append(np.full(dim, layout.scale), 1)
+        return numpyro.sample(name, dist.Normal(0, spread).to_event(2))
+
+    rows = layout.mixing.toarray() @ table("inputs", layout.sharers)
+    numpyro.deterministic("vectors", rows[:, :dim] - gauge.word_weights(corpus.uses) @ rows[:, :dim])
+    if layout.has_texts:
+        rows = jnp.concatenate([rows, table("texts", np.ones(corpus.n_texts))])
     if layout.positional:
         weights = numpyro.sample("weights", dist.Normal(np.ones((2 * layout.window, dim)), _WEIGHT_SD).to_event(2))
-        rows = jnp.concatenate(weights_by_place(weights)[:, None] * rows)
+        rows = jnp.concatenate(jnp.pad(weights, ((0, 0), (0, 1)), constant_values=1)[:, None] * rows)
     shares, predicted = _examples(layout)
-    hidden = rows if shares is None else shares @ rows
+    hidden, answering = rows if shares is None else shares @ rows, table("outputs", np.ones(len(outputs.noise)))
     scores = hidden[:, :dim] @ answering[:, :dim].T + answering[:, dim] + layout.offsets
     scores += layout.has_input_bias * hidden[:, dim:]
     yes, no = outputs.answers(predicted)
     numpyro.factor("words", temper * (yes * scores - (yes + no) * jax.nn.softplus(scores)).sum())
-
-
-def weights_by_place(weights: "jax.Array") -> "jax.Array":
-    return jnp.pad(weights, ((0, 0), (0, 1)), constant_values=1)
 
 
 def _examples(layout: Layout) -> tuple[Floats | None, Floats]:
@@ -49,9 +49,12 @@ def _examples(layout: Layout) -> tuple[Floats | None, Floats]:
     near = np.arange(len(words))[:, None] + offsets
     inside = (near == near.clip(0, len(words) - 1)) & (texts.take(near, mode="clip") == texts[:, None])
     sources = words.take(near, mode="clip") + layout.positional * corpus.n_words * np.arange(2 * window)
-    reaches = np.array([window]) if layout.normalised else np.arange(1, window + 1)
-    reach, token, place = np.nonzero(inside & (np.abs(offsets) <= reaches[:, None, None]))
     n_sources = corpus.n_words * (2 * window if layout.positional else 1)
+    if layout.has_texts:
+        sources, inside = np.c_[sources, n_sources + texts], np.c_[inside, texts >= 0]
+        offsets, n_sources = np.append(offsets, 0), n_sources + corpus.n_texts
+    reaches = np.arange(1, window + 1) if layout.shrinks else np.array([window])
+    reach, token, place = np.nonzero(inside & (np.abs(offsets) <= reaches[:, None, None]))
     if not layout.pooled:
         predicted = np.zeros((n_sources, corpus.n_words))
         np.add.at(predicted, (sources[token, place], words[token]), 1 / len(reaches))

@@ -36,6 +36,16 @@ def simulate_texts(like: Corpus, vectors: Floats, rng: Generator) -> Corpus:
     return Corpus.of_numbers(like.vocabulary, tokens, starts) if is_cut else like.with_tokens(tokens)
 
 
+def as_pooled(vectors: Floats, chances: Floats, neighbours: float) -> Floats:
+    """The vectors by which, in such texts, the mean of some neighbours predicts a word.
+
+    To a Gaussian approximation the score is `v[w] @ inverse(I / neighbours + C) @ mean`, where C is the covariance of
+    a text's words. Over all texts theirs is `C + C @ C`.
+    """
+    sizes, axes = np.linalg.eigh(np.atleast_2d(np.cov(vectors.T, aweights=chances, bias=True)))
+    return vectors @ axes / np.sqrt(1 / neighbours + np.sqrt(sizes + 0.25) - 0.5)
+
+
 def _themes(vectors: Floats, log_chances: Floats, count: int, rng: Generator) -> Floats:
     """Draw a pair of words by rejection, and then a theme given that pair."""
     chances, pairs = np.exp(log_chances - log_chances.max()), np.zeros((0, 2), int)

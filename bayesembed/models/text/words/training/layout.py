@@ -69,6 +69,11 @@ class Layout:
         return bool(self.negatives) and not self.normalised
 
     @property
+    def shrinks(self) -> bool:
+        """Whether the reach of each window is drawn from 1 to `window`."""
+        return bool(self.window) and not self.normalised
+
+    @property
     def neighbours(self) -> int:
         """The mean number of words in a window, away from the ends of texts."""
-        return 2 * self.window if self.normalised or not self.window else self.window + 1
+        return self.window + 1 if self.shrinks else 2 * self.window

@@ -25,6 +25,7 @@ from bayesembed.numerics.lanes import WIDTH, load, store
 
 Places = NDArray[np.int64]
 
+_LONGEST_PATH = 128  # which Huffman's tree would reach only with 10**26 tokens
 _AHEAD = 2  # tokens, for which rows are fetched early
 
 
@@ -73,7 +74,7 @@ def train(
     rows = 2 * ring + 1
     hidden = Hidden(lanes.aligned(rows, width), lanes.aligned(rows, width), np.zeros(ring, np.int32))
     sources, places = np.zeros((2, ring), np.int32)
-    most = AT_ONCE + task.negatives + (np.diff(task.paths.starts).max() if len(task.paths.items) else 1)
+    most = AT_ONCE + task.negatives + _LONGEST_PATH
     targets, signs = np.zeros(most, np.int32), np.zeros(most, np.float32)
     errors = np.zeros(AT_ONCE * ring + WIDTH, np.float32)
     words, texts = np.zeros((2, (stretches[:, 1] - stretches[:, 0]).max() + 1), np.int32)
