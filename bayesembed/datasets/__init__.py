@@ -1,6 +1,14 @@
 """Real data that are ready to fit, and simulated data with the truth behind them."""
 
-from bayesembed.datasets.bundled import digits, florentine_families, karate_club, les_miserables, southern_women, wine
+from bayesembed.datasets.bundled import (
+    digits,
+    florentine_families,
+    karate_club,
+    les_miserables,
+    southern_women,
+    state_of_the_union,
+    wine,
+)
 from bayesembed.datasets.fetching import FetchError
 from bayesembed.datasets.latent_graphs import latent_space
 from bayesembed.datasets.lfr_graphs import lfr
@@ -30,5 +38,6 @@ __all__ = [
     "primary_school",
     "sampson_monks",
     "southern_women",
+    "state_of_the_union",
     "wine",
 ]

@@ -1,6 +1,7 @@
-"""Real data that come with networkx and scikit-learn, and need no download."""
+"""Real data that come with this package, networkx and scikit-learn, and need no download."""
 
 from collections.abc import Callable
+from importlib.resources import files
 from typing import Any
 
 import pandas as pd
@@ -48,6 +49,16 @@ def digits() -> tuple[Table, pd.Series]:
     from sklearn.datasets import load_digits
 
     return _with_groups(load_digits)
+
+
+def state_of_the_union() -> pd.DataFrame:
+    """The `year`, `president` and `text` of 60 addresses to the US Congress, of 1881 to 1912 and of 1985 to 2016.
+
+    Of a long one, evenly spaced paragraphs with about 5,500 words are kept. The speeches are in the public domain.
+    Credit: transcripts by the American Presidency Project, as packaged by Mark Alfano and Brian Ballsun-Stanton.
+    """
+    with (files("bayesembed.datasets") / "state_of_the_union.csv.xz").open("rb") as file:
+        return pd.read_csv(file, compression="xz")
 
 
 def _with_groups(load: Callable[..., Any]) -> tuple[Table, pd.Series]:

@@ -247,11 +247,11 @@ class WordFit(Fit):
         return rank(scores, groups)
 
     def _telling_words(self, count: int) -> list[str]:
-        """The most frequent words, but for stop words and numbers."""
+        """The most frequent words, but for stop words, numbers and scraps such as the "ve" of "we've"."""
         words = self._problem.corpus.vocabulary[:ANCHORS].tolist()
         languages = languages_of({word: ANCHORS // place for place, word in enumerate(words, 1)})
         dull = named_stop_words("+".join(languages) or None)
-        return sorted(words, key=lambda word: word in dull or len(word) < 2 or word.isdigit())[:count]
+        return sorted(words, key=lambda word: word in dull or len(word.encode()) < 3 or word.isdigit())[:count]
 
     def _point_map(self) -> None:
         return None
