@@ -207,6 +207,10 @@ class WordFit(Fit):
     def _draws(self) -> Arrays:
         return flatten(self._run.sites)
 
+    @property
+    def _threads_pay(self) -> bool:
+        return self._problem.corpus.n_words * self._n_draws > _SCREENED_ABOVE
+
     @cached_property
     def _centres(self) -> Vectors:
         return self._problem.centres(self._draws)
