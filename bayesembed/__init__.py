@@ -27,6 +27,7 @@ _HOMES = {
     "FastText": "models.text.words.fast_text",
     "Fit": "posterior.fit",
     "Gibbs": "inference.gibbs",
+    "GloVe": "models.text.words.glove",
     "Halves": "inference.halves",
     "KSpace": "models.kernels.sketches.k_space",
     "Kalman": "inference.kalman",
@@ -118,6 +119,7 @@ if TYPE_CHECKING:
     from bayesembed.models.text.words.counted.sppmi import SPPMI as SPPMI
     from bayesembed.models.text.words.fast_text import FastText as FastText
     from bayesembed.models.text.words.given import read_word2vec as read_word2vec
+    from bayesembed.models.text.words.glove import GloVe as GloVe
     from bayesembed.models.text.words.lbl import LBL as LBL
     from bayesembed.models.text.words.word2vec import CBOW as CBOW
     from bayesembed.models.text.words.word2vec import SkipGram as SkipGram

@@ -63,6 +63,23 @@ def lda(rng, scale):
     return Case(size, table, new.assign(topic=0), query, new, own, ("loo",), {"topics": 5})
 
 
+def word_vectors(rng, scale, **own):
+    table = pd.DataFrame({"text": texts(rng, rng.integers(5, size=100 * scale), 40)})
+    words = table["text"].str.split().explode().value_counts().index[:100].tolist()
+    rows = pd.DataFrame(rng.choice(words, (ROWS * scale, 2)), columns=["word", "other"])
+    own |= bare("embedding vectors") | {"analogy": words[:3], "association": (words[:5], words[5:10])}
+    lacks, settings = ("loo", "check", "simulate", "log_predictive"), {"dim": 20}
+    return Case(f"{len(table):,} texts", table, rows, {"word": words[0]}, None, own, lacks, settings)
+
+
+def lsa(rng, scale):
+    return word_vectors(rng, scale, transform=(texts(rng, rng.integers(5, size=10 * scale), 40),))
+
+
+def sppmi(rng, scale):
+    return word_vectors(rng, scale, gap=())
+
+
 def tpme(rng, scale):
     topics, senders = rng.integers(5, size=60 * scale), rng.integers(12, size=60 * scale)
     recipients = (senders + 1 + topics + rng.integers(2, size=len(topics))) % 12
@@ -168,6 +185,9 @@ CASES = {
     "DER": der,
     "LDA": lda,
     "TPME": tpme,
+    "LSA": lsa,
+    "SPPMI": sppmi,
+    "GloVe": word_vectors,
     "DCODE": dcode,
     "StateSpace": state_space,
     "E2C": e2c,

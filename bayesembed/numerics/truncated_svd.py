@@ -21,6 +21,9 @@ class Spectrum(NamedTuple):
     values: Singles
     spare: Singles  # in rows: rough vectors of the next few values, which `refined` may turn towards
 
+    def scaled(self, exponent: float) -> Singles:
+        return self.vectors * self.values**exponent
+
 
 def truncated_svd(matrix: sparse.csr_array, count: int) -> Spectrum:
     """By block Lanczos, until a block raises the singular values by under 0.3%, or less where blocks cost little."""

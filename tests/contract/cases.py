@@ -21,6 +21,7 @@ BRIEF = {
     "svi": be.SVI(steps=20),
     "kalman": be.Kalman(),
     "exact": be.Exact(),
+    "halves": be.Halves(),
     "point": be.Point(steps=20),
     "bootstrap": be.Bootstrap(steps=20),
 }
@@ -119,6 +120,7 @@ def cases(variant=0):
         ),
         Case(be.LSA(3), texts, "bootstrap", **word_pairs),
         Case(be.SPPMI(3), texts, "bootstrap", **word_pairs),
+        Case(be.GloVe(2, epochs=5), texts, "halves", **word_pairs),
         Case(level, pd.Series(rng.normal(size=15).cumsum(), name=ODD), "kalman", lacks=no_scores),
         Case(be.E2C(), _transitions(rng), "svi", lacks=no_scores),
         Case(be.LatentTree(), table, "gibbs", table[:3], {"a": 2.0, "b": 2.0}),

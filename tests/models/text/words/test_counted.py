@@ -99,7 +99,7 @@ def test_groups_share_out_every_token_and_cut_only_long_texts(seed):
     rng = np.random.default_rng(seed)
     lengths = (20 * rng.lognormal(0, seed / 2, [1, 3, 30][seed % 3])).astype(int) + 1
     corpus = be.Corpus([[], *([f"w{word}" for word in rng.integers(9, size=length)] for length in lengths)])
-    groups = list(deal(corpus, 5))
+    groups = list(deal(corpus, 5, rng))
     assert all(0 < group.n_tokens <= 2 * corpus.n_tokens / 5 + 1 for group in groups)
     for text in range(corpus.n_texts):
         parts = [group.tokens_of(text) for group in groups]

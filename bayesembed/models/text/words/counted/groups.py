@@ -5,7 +5,6 @@ random mix of those effects. Scores are mixed, not counts or vectors, so the bia
 give a resampled estimate stays out of the intervals.
 """
 
-import copy
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -21,21 +20,18 @@ def long_texts(corpus: Corpus, groups: int) -> NDArray[np.bool_]:
     return np.diff(corpus.starts) > corpus.n_tokens / groups
 
 
-def deal(corpus: Corpus, groups: int) -> Iterator[Corpus]:
+def deal(corpus: Corpus, groups: int, rng: Generator) -> Iterator[Corpus]:
     """Random groups of about equal size. Each has every text's place, and only long texts are shared among them."""
-    lengths, order = np.diff(corpus.starts), np.random.default_rng(0).permutation(corpus.n_texts)
+    lengths, order = np.diff(corpus.starts), rng.permutation(corpus.n_texts)
     ends = np.empty_like(lengths)
     ends[order] = lengths[order].cumsum()
     cuts = np.arange(groups + 1) * corpus.n_tokens // groups
     before = (cuts[:, None] - (ends - lengths)).clip(0, lengths)
     before = np.where(long_texts(corpus, groups), before, lengths * (2 * before > lengths))
     for first, last in pairwise(corpus.starts[:-1] + before):
-        group = copy.copy(corpus)
-        group.starts = np.r_[0, (last - first).cumsum()]
         stretches = (corpus.tokens[first[text] : last[text]] for text in np.flatnonzero(last > first))
-        group.tokens = np.concatenate([corpus.tokens[:0], *stretches])
-        group.tokens.flags.writeable = False
-        yield group
+        tokens = np.concatenate([corpus.tokens[:0], *stretches])
+        yield Corpus.of_numbers(corpus.vocabulary, tokens, np.r_[0, (last - first).cumsum()])
 
 
 def draw_weights(groups: int, rng: Generator) -> NDArray[np.float64]:

@@ -2,14 +2,19 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from scipy import sparse
 
 from bayesembed.data.corpus import Corpus, running_text
 from bayesembed.data.errors import require_count
-from bayesembed.models.text.words.counted.problem import CountedProblem, Factored, Factors
+from bayesembed.models.text.words.counted.problem import CountedProblem, Factors, Learned
 from bayesembed.models.text.words.model import WordModel
+
+
+class _Saved(NamedTuple):
+    corpus: Corpus
+    learned: Learned
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,10 +39,15 @@ class CountedModel(WordModel):
     def why_empty(self) -> str:
         """What leaves a word without a cell in the matrix, and the remedy."""
 
+    @property
+    def problem(self) -> type[CountedProblem]:
+        return CountedProblem
+
     def bind(self, data: Any) -> CountedProblem:
-        saved = data if isinstance(data, Factored) else Factored(running_text(data, self.min_count), None)
-        return CountedProblem(self, *saved)
+        saved = data if isinstance(data, _Saved) else _Saved(running_text(data, self.min_count), Learned())
+        return self.problem(self, *saved)
 
     def from_dataset(self, dataset: Any) -> Any:
         factors = Factors(*(dataset[name].to_numpy() for name in Factors._fields)) if "vectors" in dataset else None
-        return Factored(Corpus.from_dataset(dataset), factors)
+        learned = Learned(int(dataset.attrs["groups"]), int(dataset.attrs["seed"]), factors)
+        return _Saved(Corpus.from_dataset(dataset), learned)

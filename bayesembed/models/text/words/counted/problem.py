@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,18 @@ from bayesembed.data.errors import DataError
 from bayesembed.data.limits import Limit
 from bayesembed.data.wording import counted
 from bayesembed.inference.bootstrap import Bootstrap
+from bayesembed.inference.driver import Controls, progress_bar
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.models.text.words.counted.groups import deal, draw_weights, long_texts
 from bayesembed.models.text.words.problem import ANCHORS, Vectors, WordProblem, by_parts, count_draws, turn_towards
 from bayesembed.numerics.arrays import Floats, Singles
-from bayesembed.numerics.threads import one_blas_thread
+from bayesembed.numerics.threads import in_threads, one_blas_thread
 from bayesembed.numerics.truncated_svd import refined, truncated_svd
 from bayesembed.posterior.problem import Scores, flatten
 from bayesembed.posterior.ranking import Ints
 
-COORDINATES = Limit(3 * 10**8, "coordinates (words times `dim`)", 80, "Raise `min_count`, or lower `dim`.")
+COORDINATES = Limit(2 * 10**8, "coordinates of vectors", 100, "Raise `min_count`, or lower `dim`.")
+_MOST_THREADS = 4  # each holds a matrix
 
 
 class Factors(NamedTuple):
@@ -31,11 +33,12 @@ class Factors(NamedTuple):
     singular_values: Singles
 
 
-class Factored(NamedTuple):
-    """The data of a saved fit."""
+class Learned(NamedTuple):
+    """What a fit adds to its corpus."""
 
-    corpus: Corpus
-    factors: Factors | None
+    groups: int = 0
+    seed: int = 0  # by which texts were dealt into the groups
+    factors: Factors | None = None
 
 
 @dataclass
@@ -62,47 +65,59 @@ class CountedProblem(WordProblem):
 
     turned = ()
 
-    def __init__(self, model: Any, corpus: Corpus, factors: Factors | None = None, groups: int = 0) -> None:
+    def __init__(self, model: Any, corpus: Corpus, learned: Learned) -> None:
         super().__init__(model, corpus)
-        self._saved, self.groups = factors, groups
-        COORDINATES.check(corpus.n_words * (model.dim or 1), "The vectors have")
+        self.learned, self.groups = learned, learned.groups
 
     def default_engine(self) -> Engine:
         return Bootstrap(max_draws=100)
 
-    def for_engine(self, engine: Engine) -> Self:
-        return type(self)(self.model, self.corpus, self._saved, self.model.groups * (engine.uncertainty != "none"))
+    def admit(self, engine: Engine) -> None:
+        COORDINATES.check(self.corpus.n_words * (self.model.dim or 1), "The words need")
+
+    def prepared(self, engine: Engine, seed: int, controls: Controls) -> Self:
+        problem = type(self)(self.model, self.corpus, Learned(self.model.groups * (engine.uncertainty != "none"), seed))
+        with one_blas_thread():
+            problem.learn(controls)
+        return problem
+
+    def learn(self, controls: Controls) -> None:
+        counts, exponent = self.model.count(self.corpus), self.model.exponent
+        whole = truncated_svd(self.whole_matrix(counts), self.model.dim)
+        vectors = np.empty((self.groups + 1, *whole.vectors.shape), np.float32)
+        vectors[0] = whole.scaled(exponent)
+        replicates = self.without_groups(counts, lambda matrix: refined(matrix, whole).scaled(exponent), controls)
+        for number, found in enumerate(replicates, 1):
+            vectors[number] = found @ turn_towards(found[:ANCHORS], vectors[0, :ANCHORS])
+        self.learned = self.learned._replace(factors=Factors(vectors, whole.values))
+
+    def whole_matrix(self, counts: sparse.csr_array) -> sparse.csr_array:
+        if not (matrix := self.model.weigh(counts)).nnz:
+            cause = self.model.why_empty if self.corpus.n_words else "Lower `min_count`, or give more text."
+            raise DataError(f"There is nothing to learn from. {self.corpus.describe()} {cause}")
+        return matrix
+
+    def without_groups(self, counts: sparse.csr_array, use: Callable[[Any], Any], controls: Controls) -> Iterator[Any]:
+        """What `use` makes of the weighted matrix without each group."""
+
+        def without(group: Corpus) -> Any:
+            return use(self.model.weigh(counts - self.model.count(group)))
+
+        groups = deal(self.corpus, self.groups, np.random.default_rng(self.learned.seed)) if self.groups else ()
+        with progress_bar("group", controls.progress and self.groups > 0, total=self.groups, desc="bootstrap") as bar:
+            for result in in_threads(without, groups, min(controls.workers, _MOST_THREADS)):
+                bar.update()
+                yield result
 
     def target(self) -> Target:
-        _ = self.estimates  # before the chains, which then share them
         return Target(None, {}, search=lambda: _Weights(self.groups, False), deterministic=True)
 
     def resample(self, estimate: Arrays, rng: Generator) -> Target:
         return Target(None, {}, search=lambda: _Weights(self.groups, True))
 
-    def matrices(self, groups: int = 0) -> Iterator[sparse.csr_array]:
-        """Of contexts by words: the whole corpus's, and then one without each group."""
-        counts = self.model.count(self.corpus)
-        if not (matrix := self.model.weigh(counts)).nnz:
-            raise DataError(f"There is nothing to learn from. {self.corpus.describe()} {self.model.why_empty}")
-        yield matrix
-        for group in deal(self.corpus, groups) if groups else ():
-            yield self.model.weigh(counts - self.model.count(group))
-
-    @cached_property
-    @one_blas_thread()
+    @property
     def factors(self) -> Factors:
-        if self._saved is not None:
-            return self._saved
-        matrices = self.matrices(self.groups)
-        whole = truncated_svd(next(matrices), self.model.dim)
-        vectors = np.empty((self.groups + 1, *whole.vectors.shape), np.float32)
-        vectors[0] = whole.vectors * whole.values**self.model.exponent
-        for number, matrix in enumerate(matrices, 1):
-            spectrum = refined(matrix, whole)
-            found = spectrum.vectors * spectrum.values**self.model.exponent
-            vectors[number] = found @ turn_towards(found[:ANCHORS], vectors[0, :ANCHORS])
-        return Factors(vectors, whole.values)
+        return cast(Factors, self.learned.factors)
 
     @cached_property
     def estimates(self) -> tuple[WordProblem, Arrays]:
@@ -158,6 +173,11 @@ class CountedProblem(WordProblem):
             )
         return notes
 
+    def verdict(self) -> str:
+        if self.groups:
+            return "Intervals come from a bootstrap over groups of texts, not from a posterior."
+        return "The estimate depends on no random start. It has no intervals."
+
     def faults(self) -> list[str]:
         most = 2 * self.count_empty() > self.corpus.n_words
         return [f"Most words have a vector of zeros. {self.model.why_empty}"] if most else []
@@ -166,6 +186,8 @@ class CountedProblem(WordProblem):
         return int(np.count_nonzero(~self.factors.vectors[0].any(axis=1)))
 
     def to_dataset(self) -> Any:
-        vectors, values = self.factors
-        dims = ("estimate", "word", "dim")
-        return super().to_dataset().assign(vectors=(dims, vectors), singular_values=(dims[2:], values))
+        dataset = super().to_dataset().assign_attrs(groups=self.groups, seed=str(self.learned.seed))
+        if self.learned.factors is None:
+            return dataset
+        (vectors, values), dims = self.factors, ("estimate", "word", "dim")
+        return dataset.assign(vectors=(dims, vectors), singular_values=(dims[2:], values))

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import NoReturn, cast
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesembed.inference.driver import Controls
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.text.words.counted.problem import CountedProblem, Factors, Plain
 from bayesembed.models.text.words.problem import Vectors, WordProblem
@@ -22,15 +23,18 @@ _PAIRS_AT_ONCE = 1024
 class RowsProblem(CountedProblem):
     """The rows are quicker to count again than to store, so a saved fit holds only the corpus."""
 
-    @cached_property
+    _rows: list[sparse.csr_array] | None = None
+
+    def learn(self, controls: Controls) -> None:
+        counts = self.model.count(self.corpus)
+        self._rows = [_unit_rows(self.whole_matrix(counts)), *self.without_groups(counts, _unit_rows, controls)]
+
+    @property
     def rows(self) -> list[sparse.csr_array]:
-        """Each estimate's, at length one."""
-        found = []
-        for matrix in self.matrices(self.groups):
-            lengths = np.sqrt(np.bincount(matrix.indices, matrix.data**2), dtype=np.float32)
-            matrix.data /= lengths[matrix.indices]
-            found.append(matrix.T.tocsr())
-        return found
+        """Each estimate's."""
+        if self._rows is None:
+            self.learn(Controls(progress=False))
+        return cast(list[sparse.csr_array], self._rows)
 
     @cached_property
     def estimates(self) -> tuple[WordProblem, Arrays]:
@@ -48,13 +52,16 @@ class RowsProblem(CountedProblem):
         squares, axes = np.linalg.eigh(products[0])
         vectors = np.zeros((len(products), self.corpus.n_words, len(words)), np.float32)
         vectors[:, words] = products @ (axes / np.sqrt(squares.clip(1e-4)))
-        return CountedProblem(replace(self.model, dim=len(words)), self.corpus, Factors(vectors, squares), self.groups)
+        learned = self.learned._replace(factors=Factors(vectors, squares))
+        return CountedProblem(replace(self.model, dim=len(words)), self.corpus, learned)
 
     def count_empty(self) -> int:
         return int(np.count_nonzero(np.diff(self.rows[0].indptr) == 0))
 
-    def to_dataset(self) -> Any:
-        return self.corpus.to_dataset()
+
+def _unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
+    matrix.data /= np.sqrt(np.bincount(matrix.indices, matrix.data**2), dtype=np.float32)[matrix.indices]
+    return matrix.T.tocsr()
 
 
 class _PlainRows(Plain):

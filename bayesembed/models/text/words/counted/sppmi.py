@@ -32,7 +32,7 @@ _DENSE_ROWS = Limit(3 * 10**8, "cells", 8, "Name fewer words, or use `fit.matrix
 class SPPMIFit(CountedFit):
     def matrix(self) -> sparse.csr_array:
         """The shifted positive PMI of words by contexts, both in the order of `data.vocabulary`."""
-        return next(self._problem.matrices()).T.tocsr()
+        return self.model.weigh(self.model.count(self.data)).T.tocsr()
 
     def gap(self) -> pd.DataFrame:
         """Skip-gram's `objective` at this fit, its `optimum`, and the `gap` between them as a share of the optimum.
@@ -101,9 +101,9 @@ class SPPMI(CountedModel):
         remedy = "Lower `negatives`." if self.negatives > 1 else "Give longer texts."
         return f"A word's row is empty unless its PMI with some word is above log({self.negatives:g}). {remedy}"
 
-    def bind(self, data: Any) -> CountedProblem:
-        problem = super().bind(data)
-        return problem if self.dim else RowsProblem(self, problem.corpus)
+    @property
+    def problem(self) -> type[CountedProblem]:
+        return CountedProblem if self.dim else RowsProblem
 
     def count(self, corpus: Corpus) -> sparse.csr_array:
         return cooccurrences(corpus, self.window)
