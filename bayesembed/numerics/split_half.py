@@ -57,6 +57,7 @@ def gaussians(
     """
     first, second = (_turned(half, whole, weights) for half in halves)
     shape = weights @ whole**2 + _TINY
+    first, second = (x * np.float32(np.sqrt(shape.sum() / (weights @ x**2 + _TINY).sum())) for x in (first, second))
     sums, gaps, size = (_surface(x**2, evidence, shape) for x in (first + second, first - second, whole))
     signal, noise = (sums - gaps).clip(0), gaps * _own_noise((first - second) ** 2 / gaps)
 
@@ -68,6 +69,9 @@ def gaussians(
 
     # Twice the data have half the noise, as Spearman and Brown found.
     mean = whole * np.sqrt(signal * (signal + gaps)) / (signal + noise)
+    # An axis that holds only noise says nothing of its size, so all such axes are taken to be alike.
+    unknown = weights @ (noise / (signal + noise))
+    shape += unknown * (np.average(shape, weights=unknown * shape) - shape)
     prior = (shape / shape.sum()).astype(np.float32) * size.sum(axis=1, keepdims=True)
     return Gaussians(mean, np.sqrt(noise / (signal + noise) * prior), doubt), covered
 

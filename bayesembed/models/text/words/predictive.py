@@ -12,7 +12,7 @@ from bayesembed.inference.engine import Engine, Generator
 from bayesembed.models.text.trained import VectorTrainer
 from bayesembed.models.text.words import program
 from bayesembed.models.text.words.parts import Part
-from bayesembed.models.text.words.simulation import SQUARED_LENGTH, as_pooled
+from bayesembed.models.text.words.simulation import SCALE, as_pooled
 from bayesembed.models.text.words.training.layout import Layout
 from bayesembed.models.text.words.training.lesson import Lesson
 from bayesembed.models.text.words.uncertainty import TrainedModel, TrainedProblem
@@ -20,7 +20,6 @@ from bayesembed.numerics.arrays import Floats
 
 MOST_CELLS = 2_000_000  # for NUTS
 MOST_WINDOW, MOST_NEGATIVES = 100, 1000
-_LEAST_SCALE = 0.3  # below which the prior would wipe out weak axes
 _TOKENS_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 3_000_000, 5, 50
 
 
@@ -47,8 +46,8 @@ class Training:
                 require_between(name, setting)
 
     def lay_out(self, corpus: Corpus, dim: int, window: int, **form: Any) -> Layout:
-        scale = self.scale or max((SQUARED_LENGTH / dim) ** 0.5, _LEAST_SCALE)
-        return Layout(corpus, dim, window, scale, 0 if self.hierarchical else self.negatives, self.subsample, **form)
+        negatives = 0 if self.hierarchical else self.negatives
+        return Layout(corpus, dim, window, self.scale, negatives, self.subsample, **form)
 
     def threads_of(self, threads: int) -> int:
         return threads if self.lock_free else 1
@@ -76,8 +75,8 @@ class PredictiveProblem(TrainedProblem):
         program.program(self.layout, 1 if self.layout.pooled else 1 / self._neighbours_in(self.corpus))
 
     def prior_vectors(self, rng: Generator) -> Floats:
-        sharers = self.layout.sharers
-        return self.layout.mixing @ rng.normal(0, np.sqrt(sharers)[:, None], (len(sharers), self.model.dim))
+        spread = (self.model.scale or SCALE) * np.sqrt(self.layout.sharers)[:, None]
+        return self.layout.mixing @ rng.normal(0, spread, (len(spread), self.model.dim))
 
     def true_vectors(self, vectors: Floats, texts: Corpus) -> Floats:
         if not self.layout.pooled:

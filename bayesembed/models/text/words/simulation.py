@@ -13,10 +13,16 @@ from bayesembed.inference.engine import Generator
 from bayesembed.models.text.words.parts import cut
 from bayesembed.numerics.arrays import Floats, blocks
 
-SQUARED_LENGTH = 2.0  # of vectors. With much longer ones, a text would only repeat one word
+SCALE = 0.4  # the usual sd of a coordinate. A tighter prior would wipe out the weak axes of real text
 CHANCES = Limit(2 * 10**10, "chances of a word in a text", 0, "Simulate like a part of the corpus.")
 _LONGEST_TEXT = 50  # since all that a text tells is its one theme
+_SQUARED_LENGTH = 2.0  # of vectors. With much longer ones, a text would only repeat one word
 _CELLS = 2**21
+
+
+def shortened(vectors: Floats) -> Floats:
+    """Vectors from the prior, scaled down if there are many dimensions. Their cosines stay the same."""
+    return vectors * min(np.sqrt(_SQUARED_LENGTH / (vectors**2).sum(axis=1).mean()), 1)
 
 
 def simulate_texts(like: Corpus, vectors: Floats, rng: Generator) -> Corpus:

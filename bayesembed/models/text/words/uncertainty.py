@@ -19,7 +19,7 @@ from bayesembed.models.text.trained import Stored, Trained
 from bayesembed.models.text.words import gauge, parts
 from bayesembed.models.text.words.model import WordModel
 from bayesembed.models.text.words.problem import Vectors, WordProblem, count_draws
-from bayesembed.models.text.words.simulation import SQUARED_LENGTH, simulate_texts
+from bayesembed.models.text.words.simulation import SCALE, shortened, simulate_texts
 from bayesembed.numerics.arrays import Floats
 from bayesembed.posterior.problem import flatten
 from bayesembed.posterior.ranking import Ints
@@ -29,8 +29,7 @@ _EXPORTED = 2**15  # coordinates of each draw that ArviZ is given
 
 class TrainedProblem(Trained, WordProblem):
     def prior_vectors(self, rng: Generator) -> Floats:
-        """For simulations, up to a factor."""
-        return rng.standard_normal((self.corpus.n_words, self.model.dim))
+        return rng.normal(0, SCALE, (self.corpus.n_words, self.model.dim))
 
     def true_vectors(self, vectors: Floats, texts: Corpus) -> Floats:
         """The model's own vectors for texts that were simulated from these."""
@@ -84,8 +83,7 @@ class TrainedModel(WordModel):
         """Draw Gaussian vectors, and texts in which the log chance of two words is their product plus biases."""
         problem, rng = self.bind(like), np.random.default_rng(seed)
         problem.admit(Halves())
-        vectors = problem.prior_vectors(rng)
-        vectors *= np.sqrt(SQUARED_LENGTH / (vectors**2).sum(axis=1).mean())
+        vectors = shortened(problem.prior_vectors(rng))
         texts = simulate_texts(problem.corpus, vectors, rng)
         vectors = problem.true_vectors(vectors, texts)
         centre = gauge.word_weights(texts.uses * (texts.uses >= self.min_count)) @ vectors

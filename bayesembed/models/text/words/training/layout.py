@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesembed.data.corpus import Corpus
+from bayesembed.models.text.words.simulation import SCALE
 from bayesembed.models.text.words.training.loop import NO_LISTS, Lists
 from bayesembed.models.text.words.training.outputs import Outputs, hierarchical_softmax, negative_sampling
 from bayesembed.numerics.arrays import Floats
@@ -19,7 +20,7 @@ class Layout:
     corpus: Corpus
     dim: int
     window: int
-    scale: float  # the prior sd of a coordinate
+    given_scale: float | None
     negatives: int  # with none, the softmax is hierarchical
     subsample: float | None
     pooled: bool = False
@@ -35,6 +36,17 @@ class Layout:
             return np.ones(self.corpus.n_words)
         ratio = self.subsample * self.corpus.n_tokens / self.corpus.uses
         return np.minimum(np.sqrt(ratio) + ratio, 1)
+
+    @cached_property
+    def scale(self) -> float:
+        """The prior sd of a coordinate. Vectors that are averaged must be longer.
+
+        The posterior's mode wipes out each axis whose singular value is below the prior's precision. By default the
+        prior is too weak to do that to those of mere noise, or a small corpus would be left with a single axis.
+        """
+        pairs = np.sort(self.corpus.uses * self.kept)[::-1][: 2 * self.dim][-1] * max(self.neighbours, 1)
+        pooling = self.neighbours + self.has_texts if self.pooled else 1
+        return (self.given_scale or max(SCALE, float(pairs) ** -0.25)) * pooling**0.5
 
     @cached_property
     def outputs(self) -> Outputs:
