@@ -14,6 +14,7 @@ _HOMES = {
     "Bootstrap": "inference.bootstrap",
     "CBOW": "models.text.words.word2vec",
     "CompactBilinear": "models.kernels.sketches.tensor_sketch",
+    "ConvDic": "models.text.sentences.conv_dic.model",
     "ConvergenceWarning": "posterior.diagnostics",
     "Cooccurrence": "data.cooccurrence",
     "Corpus": "data.corpus",
@@ -21,6 +22,7 @@ _HOMES = {
     "DCODE": "models.dynamics.dcode.model",
     "DER": "models.networks.communities.der",
     "DataError": "data.errors",
+    "Documents": "data.documents",
     "E2C": "models.dynamics.e2c.model",
     "Embedder": "models.adapter",
     "Exact": "inference.exact",
@@ -53,6 +55,7 @@ _HOMES = {
     "SVI": "inference.svi",
     "SignFlip": "models.program.symmetries",
     "SkipGram": "models.text.words.word2vec",
+    "SkipThought": "models.text.sentences.skip_thought.model",
     "StateSpace": "models.dynamics.state_space.model",
     "TPME": "models.text.tpme.model",
     "Table": "data.table",
@@ -74,6 +77,7 @@ if TYPE_CHECKING:
     from bayesembed import evaluate as evaluate
     from bayesembed.data.cooccurrence import Cooccurrence as Cooccurrence
     from bayesembed.data.corpus import Corpus as Corpus
+    from bayesembed.data.documents import Documents as Documents
     from bayesembed.data.errors import DataError as DataError
     from bayesembed.data.messages import Messages as Messages
     from bayesembed.data.network import Network as Network
@@ -112,7 +116,9 @@ if TYPE_CHECKING:
     from bayesembed.models.program.symmetries import Rotation as Rotation
     from bayesembed.models.program.symmetries import SignFlip as SignFlip
     from bayesembed.models.program.symmetries import Translation as Translation
+    from bayesembed.models.text.sentences.conv_dic.model import ConvDic as ConvDic
     from bayesembed.models.text.sentences.paragraph_vectors import ParagraphVectors as ParagraphVectors
+    from bayesembed.models.text.sentences.skip_thought.model import SkipThought as SkipThought
     from bayesembed.models.text.topics.lda import LDA as LDA
     from bayesembed.models.text.tpme.model import TPME as TPME
     from bayesembed.models.text.words.counted.lsa import LSA as LSA

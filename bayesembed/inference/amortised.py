@@ -70,7 +70,7 @@ class Training:
     @placement.on()
     def start(self, rng: Generator) -> Arrays:
         seed = rng.integers(2**31, dtype=np.int32)
-        weights = _weights_of(self.amortised.networks(jax.random.key(seed)))[0]
+        weights = weights_of(self.amortised.networks(jax.random.key(seed)))[0]
         moments = {f"adam_{place}": leaf for place, leaf in enumerate(jax.tree.leaves(_adam.init(weights)))}
         return jax.tree.map(np.array, {"seed": seed, "weights": weights, "elbo": np.zeros(self.warmup), **moments})
 
@@ -94,10 +94,10 @@ class Training:
 
 def with_weights(like: Any, weights: Any) -> Any:
     """Networks of the same make as `like`, with these weights."""
-    return eqx.combine(_weights_of(like)[1](weights), like)
+    return eqx.combine(weights_of(like)[1](weights), like)
 
 
-def _weights_of(networks: Any) -> tuple[Array, Callable[[Any], Any]]:
+def weights_of(networks: Any) -> tuple[Array, Callable[[Any], Any]]:
     return ravel_pytree(eqx.filter(networks, eqx.is_inexact_array))
 
 

@@ -70,6 +70,11 @@ def choose_climber(target: Target, steps: int | None, effort: float = 1.0, for_d
     if target.search:
         search = target.search()
         return Climber(0, lambda rng: _OwnSearch(search))
+    if target.amortised:
+        from bayesembed.inference.amortised import Training  # equinox and optax take a while to import
+
+        training = Training(target.amortised, steps or _USUAL_STEPS)
+        return Climber(training.warmup, lambda rng: _TrainedNetworks(training, training.start(rng)))
     if averaging := target.averaging:
         engine = ((for_draws and averaging.exact) or averaging.engine)(steps or int(effort * averaging.steps))
         sampler, draws = engine.sampler(target), engine.max_draws
@@ -120,6 +125,21 @@ class _OwnSearch(Climb):
 
     def summit(self, rng: Generator) -> Summit:
         return Summit(*self.search.best(rng))
+
+
+@dataclass
+class _TrainedNetworks(Climb):
+    """The estimate is the networks' `weights`, with the `seed` that they started from. The objective is for one row."""
+
+    training: Sampler
+    state: Arrays
+
+    def advance(self, steps: range, rng: Generator) -> None:
+        self.training.warm(self.state, steps, rng)
+
+    def summit(self, rng: Generator) -> Summit:
+        sites, stats = self.training.draw(self.state, range(1), rng)
+        return Summit(stats["lp"][0], sites | {"seed": self.state["seed"][None]}, has_settled(self.state["elbo"]))
 
 
 class _AveragedChain(Climb):

@@ -41,7 +41,7 @@ class SentenceProblem(Problem):
 
     def fitted_vectors(self, draws: Arrays, rows: Rows) -> Singles:
         """Of the fitted texts at these positions. A model that keeps a vector for each gives those."""
-        return self.vectors(draws, self.corpus.take(rows))
+        return self.vectors(draws, self.read(self.corpus.take(rows)))
 
     def read(self, texts: Any) -> Corpus:
         """New texts as numbered words."""
@@ -57,7 +57,7 @@ class SentenceProblem(Problem):
         return spaced(np.flatnonzero(np.diff(self.corpus.starts)), most)
 
     def describe(self) -> list[str]:
-        return [self.data.describe(), *self.data.notes, f"{self.model!r} gives each text {self.dim:,} numbers."]
+        return [self.data.describe(), *self.corpus.notes, f"{self.model!r} gives each text {self.dim:,} numbers."]
 
     def to_dataset(self) -> Any:
         return self.data.to_dataset()
@@ -100,7 +100,7 @@ class SentenceProblem(Problem):
 
     def candidates(self, field: str, query: Mapping[str, Hashable]) -> pd.Index:
         """The distinct fitted texts, less the query."""
-        asked = set(self.read([_as_key(text) for text in query.values()]).texts)
+        asked = set(self.corpus.like([_as_key(text) for text in query.values()]).texts)
         return pd.Index([text for text in self._places if text and text not in asked], dtype=str)
 
     @cached_property

@@ -1,0 +1,1 @@
+"""Convolutional dictionaries of phrases."""
