@@ -80,6 +80,23 @@ def sppmi(rng, scale):
     return word_vectors(rng, scale, gap=())
 
 
+def text_vectors(rng, scale, **own):
+    sentences = np.reshape(texts(rng, rng.integers(5, size=50 * scale).repeat(4), 10), (-1, 4))
+    table = pd.DataFrame({"text": [". ".join(document) for document in sentences]})
+    rows = pd.DataFrame(rng.choice(sentences.ravel(), (ROWS * scale, 2)), columns=["text", "other"])
+    own |= {"embedding": (), "transform": (rows["text"],)}
+    lacks = ("loo", "check", "simulate", "log_predictive")
+    return Case(f"{len(table):,} texts", table, rows, {"text": rows["text"][0]}, None, own, lacks)
+
+
+def conv_dic(rng, scale):
+    return text_vectors(rng, scale, filters=())
+
+
+def skip_thought(rng, scale):
+    return text_vectors(rng, scale, untrained=())
+
+
 def tpme(rng, scale):
     topics, senders = rng.integers(5, size=60 * scale), rng.integers(12, size=60 * scale)
     recipients = (senders + 1 + topics + rng.integers(2, size=len(topics))) % 12
@@ -188,6 +205,8 @@ CASES = {
     "LSA": lsa,
     "SPPMI": sppmi,
     "GloVe": word_vectors,
+    "ConvDic": conv_dic,
+    "SkipThought": skip_thought,
     "DCODE": dcode,
     "StateSpace": state_space,
     "E2C": e2c,

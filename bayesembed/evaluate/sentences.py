@@ -30,10 +30,10 @@ def sentence_classification(
     """The accuracy of logistic regression, by stratified cross-validation. Each fold chooses its own penalty."""
     require_between("prob", prob, 1)
     require_count("folds", folds, least=2)
-    texts, classes = text_series(texts).tolist(), _classes(as_list(labels))
-    if len(texts) != len(classes):
-        raise DataError(f"Give one label for each of the {len(texts):,} texts, not {len(classes):,}.")
-    rng = np.random.default_rng(seed)
+    texts, labels = text_series(texts).tolist(), as_list(labels)
+    if len(texts) != len(labels):
+        raise DataError(f"Give one label for each of the {len(texts):,} texts, not {len(labels):,}.")
+    classes, rng = _classes(labels), np.random.default_rng(seed)
     features, fold, guesses = _scaled(_vectors(encoder, texts)), _dealt(classes, folds, rng), np.empty_like(classes)
     for held in (fold == each for each in np.unique(fold)):
         guesses[held] = _classify(features[~held], classes[~held], features[held], rng)

@@ -98,6 +98,8 @@ def cases(variant=0):
         "query": {"word": "rain"},
     }
     word_pairs["lacks"] = ("check",)
+    text_pairs = {"rows": pd.DataFrame({"text": "rain", "other": texts[:3]}), "query": {"text": "storm"}}
+    text_pairs["lacks"] = ("check",)
     no_scores = ("predict", "rank")
     return [
         Case(be.LatentSpace(), network, "gibbs", **pairs),
@@ -121,6 +123,13 @@ def cases(variant=0):
         Case(be.LSA(3), texts, "bootstrap", **word_pairs),
         Case(be.SPPMI(3), texts, "bootstrap", **word_pairs),
         Case(be.GloVe(2, epochs=5), texts, "halves", **word_pairs),
+        Case(be.ConvDic(3, width=3), texts, "bootstrap", **text_pairs),
+        Case(
+            be.SkipThought(4, form="uni", word_dim=2),
+            2 * [texts[n : n + 3] for n in range(5)],
+            "bootstrap",
+            **text_pairs,
+        ),
         Case(level, pd.Series(rng.normal(size=15).cumsum(), name=ODD), "kalman", lacks=no_scores),
         Case(be.E2C(), _transitions(rng), "svi", lacks=no_scores),
         Case(be.LatentTree(), table, "gibbs", table[:3], {"a": 2.0, "b": 2.0}),

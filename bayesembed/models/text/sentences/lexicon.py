@@ -33,7 +33,7 @@ def word_table(source: Any) -> pd.DataFrame:
         source = source.vectors()
     if not isinstance(source, pd.DataFrame):
         raise DataError(
-            f"Give `vectors` as a table indexed by word, a word model's fit or a word2vec file, not a {type(source).__name__}."
+            f"`vectors` must be a table indexed by word, a word model's fit or a file, not a {type(source).__name__}."
         )
     if source.empty or not all(isinstance(word, str) for word in source.index):
         raise DataError("`vectors` must have a row for each word, and the words as its index. Use `set_index`.")

@@ -79,6 +79,7 @@ def test_a_ranking_leaves_out_its_query_and_repeats(fit):
     assert sorted(fit.rank(text="Red fox!").index) == ["grey fox", "grey owl", "red owl owl"]
 
 
+@pytest.mark.system
 def test_a_saved_fit_gives_the_same_vectors_and_a_picture(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = be.load(tmp_path / "fit.nc", model=Adding())

@@ -32,7 +32,7 @@ def of_bags(counts: sparse.csr_array, dim: int) -> Singles:
 
 
 def skewed_axes(words: Singles) -> Singles:
-    """The rotation that makes coordinates most skewed, as the filters need them to be: small for all but a few words."""
+    """The rotation that makes coordinates most skewed, as the filters need: small for all but a few words."""
     words, axes = words[:_TURNED_WORDS], np.eye(words.shape[1], dtype=np.float32)
     for _ in range(_TURNS):
         axes = nearest_rotation(words.T @ (words @ axes) ** 2)

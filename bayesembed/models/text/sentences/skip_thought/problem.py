@@ -10,7 +10,7 @@ import pandas as pd
 from bayesembed.data.corpus import Corpus
 from bayesembed.data.documents import Documents
 from bayesembed.data.errors import DataError
-from bayesembed.data.texts import renumber
+from bayesembed.data.spool import renumber
 from bayesembed.data.wording import counted
 from bayesembed.inference import placement
 from bayesembed.inference.amortised import weights_of, with_weights
@@ -80,6 +80,9 @@ class SkipThoughtProblem(SentenceProblem):
         about = f"It learns {counted(len(self.trained), 'word')} from {counted(len(self.data.middles), 'triple')}"
         about += f", and reads {len(self.added):,} more by given vectors." if len(self.added) else "."
         return [*super().describe(), about]
+
+    def verdict(self) -> str:
+        return "Training has settled. Another seed would give other vectors, and only the bootstrap shows how far."
 
     def to_dataset(self) -> Any:
         return with_table(self.data.to_dataset(), self.given)
