@@ -80,12 +80,13 @@ class Network(eqx.Module):
 
     @classmethod
     def new(cls, n_words: int, word_dim: int, units: tuple[int, ...], rng: Generator) -> Self:
+        small = min(word_dim, _DECODER_UNITS)
         return cls(
             _uniform(rng, n_words, word_dim),
-            _uniform(rng, n_words, _DECODER_UNITS),
+            _uniform(rng, n_words, small),
             [GRU.new(word_dim, size, rng) for size in units],
-            [GRU.new(_DECODER_UNITS, _DECODER_UNITS, rng) for _ in range(2)],
-            _uniform(rng, 2, sum(units), 3 * _DECODER_UNITS + word_dim),
+            [GRU.new(small, small, rng) for _ in range(2)],
+            _uniform(rng, 2, sum(units), 3 * small + word_dim),
         )
 
     def encode(self, words: Array, present: Array) -> Array:
