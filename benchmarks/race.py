@@ -3,7 +3,7 @@
 python benchmarks/race.py DATA [JOB ...] [--dry]
 
 Each job runs in a new process, held to as many cores as it names (on Linux). A job whose peer is not installed is
-skipped and keeps its last results. Peers: pip install pymc nutpie tomotopy statsmodels dynamax torch.
+skipped and keeps its last results. Peers: pip install pymc nutpie tomotopy gensim statsmodels dynamax torch.
 Two need environments of their own, whose interpreters GRAPH_TOOL_PYTHON and PECANPY_PYTHON name: graph-tool (from
 conda-forge), and PecanPy (pip install pecanpy 'numpy<2').
 """
@@ -26,6 +26,7 @@ THREADS = {
     "links": 2,
     "blocks": 1,
     "topics": 1,
+    "words": 2,
     "mail": 2,
     "kalman": 1,
     "densities": 1,

@@ -76,6 +76,17 @@ def lsa(rng, scale):
     return word_vectors(rng, scale, transform=(texts(rng, rng.integers(5, size=10 * scale), 40),))
 
 
+def lbl(rng, scale):
+    return word_vectors(rng, scale, complete=(" _ ".join(texts(rng, [0, 0], 4)),))
+
+
+def paragraph_vectors(rng, scale):
+    fitted, new = (texts(rng, rng.integers(5, size=count * scale), 40) for count in (100, 10))
+    table, rows = pd.DataFrame({"text": fitted}), pd.DataFrame({"text": new, "other": fitted[: len(new)]})
+    own, lacks = bare("embedding") | {"transform": (new,)}, ("loo", "check", "simulate", "log_predictive")
+    return Case(f"{len(table):,} texts", table, rows, {"text": new[0]}, None, own, lacks, {"dim": 20})
+
+
 def sppmi(rng, scale):
     return word_vectors(rng, scale, gap=())
 
@@ -204,6 +215,11 @@ CASES = {
     "TPME": tpme,
     "LSA": lsa,
     "SPPMI": sppmi,
+    "SkipGram": word_vectors,
+    "CBOW": word_vectors,
+    "LBL": lbl,
+    "FastText": word_vectors,
+    "ParagraphVectors": paragraph_vectors,
     "GloVe": word_vectors,
     "ConvDic": conv_dic,
     "SkipThought": skip_thought,

@@ -122,6 +122,18 @@ def cases(variant=0):
         ),
         Case(be.LSA(3), texts, "bootstrap", **word_pairs),
         Case(be.SPPMI(3), texts, "bootstrap", **word_pairs),
+        Case(be.SkipGram(2, subsample=None, epochs=6), texts, "halves", **word_pairs),
+        Case(be.CBOW(2, hierarchical=True, subsample=None, epochs=6), texts, "halves", **word_pairs),
+        Case(be.LBL(2, positional=True, epochs=6), texts, "halves", **word_pairs),
+        Case(be.FastText(2, subsample=None, epochs=6), texts, "halves", **word_pairs),
+        Case(
+            be.ParagraphVectors(2, subsample=None, epochs=6),
+            texts,
+            "halves",
+            pd.DataFrame({"text": "storm rain", "other": texts[:3]}),
+            {"text": "storm rain"},
+            lacks=("check",),
+        ),
         Case(be.GloVe(2, epochs=5), texts, "halves", **word_pairs),
         Case(be.ConvDic(3, width=3), texts, "bootstrap", **text_pairs),
         Case(

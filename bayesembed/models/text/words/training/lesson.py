@@ -21,7 +21,7 @@ OUTPUT_BIAS, INPUT_BIAS, OFFSET = range(3)
 TABLES = ("inputs", "outputs", "weights")
 
 RATE = 0.1  # at the start, for a row that is seldom used. It falls to zero in a straight line
-_MANY_USES = 5000  # past which a row's rate falls with the root of its uses, as under AdaGrad
+_MANY_USES = 10_000  # past which a row's rate falls with the root of its uses, as under AdaGrad
 _USUAL_NEIGHBOURS = 6
 _FIRST_LENGTH = 0.1
 _STEP_TOKENS, _LONGEST_STRETCH, _SHORTEST_STRETCH = 2**17, 4096, 256
@@ -92,13 +92,13 @@ class Lesson:
         return found | ({"subwords": rows[n_words:] @ balance} if len(layout.subwords.items) else {})
 
     def _covariances(self, vectors: Singles, contexts: Singles) -> tuple[Floats, Floats]:
-        layout, uses = self.layout, self.layout.corpus.uses
+        layout, uses = self.layout, self.layout.corpus.uses * self.layout.kept
+        of_words = gauge.covariance(vectors, weights := uses / uses.sum())
         if layout.negatives:
-            weights = gauge.word_weights(uses)
-            return gauge.covariance(vectors, weights), gauge.covariance(contexts, weights)
+            return of_words, gauge.covariance(contexts, weights)
         # The forks divide among them the variance of the contexts that the leaves stand for.
-        yes, no = layout.outputs.answers(weights := uses * layout.kept / (uses @ layout.kept))
-        return gauge.covariance(vectors, weights), contexts.T * (yes * no / (yes + no)) @ contexts
+        yes, no = layout.outputs.answers(weights)
+        return of_words, contexts.T * (yes * no / (yes + no)) @ contexts
 
     def pace(self, rate: float, uses: Floats, sharers: Floats | float = 1) -> Singles:
         """The `pace` of rows that are used so often in an epoch."""
