@@ -27,6 +27,7 @@ _HOMES = {
     "Embedder": "models.adapter",
     "Exact": "inference.exact",
     "FastText": "models.text.words.fast_text",
+    "FastTextClassifier": "models.text.classifiers.fast_text",
     "Fit": "posterior.fit",
     "Gibbs": "inference.gibbs",
     "GloVe": "models.text.words.glove",
@@ -39,6 +40,7 @@ _HOMES = {
     "LBL": "models.text.words.lbl",
     "LDA": "models.text.topics.lda",
     "LSA": "models.text.words.counted.lsa",
+    "LabelledTexts": "data.labelled_texts",
     "LatentSpace": "models.networks.latent_space.model",
     "LatentTree": "models.kernels.latent_tree.model",
     "LowRankKernel": "models.kernels.low_rank.model",
@@ -49,6 +51,7 @@ _HOMES = {
     "ParagraphVectors": "models.text.sentences.paragraph_vectors",
     "Point": "inference.point",
     "Program": "models.program.model",
+    "RegionCNN": "models.text.classifiers.region_cnn",
     "Relabelling": "models.program.symmetries",
     "Rotation": "models.program.symmetries",
     "SPPMI": "models.text.words.counted.sppmi",
@@ -79,6 +82,7 @@ if TYPE_CHECKING:
     from bayesembed.data.corpus import Corpus as Corpus
     from bayesembed.data.documents import Documents as Documents
     from bayesembed.data.errors import DataError as DataError
+    from bayesembed.data.labelled_texts import LabelledTexts as LabelledTexts
     from bayesembed.data.messages import Messages as Messages
     from bayesembed.data.network import Network as Network
     from bayesembed.data.pairs import Pairs as Pairs
@@ -116,6 +120,8 @@ if TYPE_CHECKING:
     from bayesembed.models.program.symmetries import Rotation as Rotation
     from bayesembed.models.program.symmetries import SignFlip as SignFlip
     from bayesembed.models.program.symmetries import Translation as Translation
+    from bayesembed.models.text.classifiers.fast_text import FastTextClassifier as FastTextClassifier
+    from bayesembed.models.text.classifiers.region_cnn import RegionCNN as RegionCNN
     from bayesembed.models.text.sentences.conv_dic.model import ConvDic as ConvDic
     from bayesembed.models.text.sentences.paragraph_vectors import ParagraphVectors as ParagraphVectors
     from bayesembed.models.text.sentences.skip_thought.model import SkipThought as SkipThought
