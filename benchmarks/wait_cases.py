@@ -72,6 +72,14 @@ def word_vectors(rng, scale, **own):
     return Case(f"{len(table):,} texts", table, rows, {"word": words[0]}, None, own, lacks, settings)
 
 
+def classifier(rng, scale):
+    labels = rng.integers(5, size=100 * scale)
+    table = pd.DataFrame({"text": texts(rng, labels, 40), "label": labels})
+    new, size = table[: 10 * scale], f"{len(table):,} texts"
+    own = bare("labels") | dict.fromkeys(["classify", "probabilities", "transform"], (new["text"],))
+    return Case(size, table, new, {"text": table["text"][0]}, new, own, ("loo", "check", "simulate"))
+
+
 def lsa(rng, scale):
     return word_vectors(rng, scale, transform=(texts(rng, rng.integers(5, size=10 * scale), 40),))
 
@@ -223,6 +231,8 @@ CASES = {
     "GloVe": word_vectors,
     "ConvDic": conv_dic,
     "SkipThought": skip_thought,
+    "RegionCNN": classifier,
+    "FastTextClassifier": classifier,
     "DCODE": dcode,
     "StateSpace": state_space,
     "E2C": e2c,

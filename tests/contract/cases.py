@@ -100,6 +100,8 @@ def cases(variant=0):
     word_pairs["lacks"] = ("check",)
     text_pairs = {"rows": pd.DataFrame({"text": "rain", "other": texts[:3]}), "query": {"text": "storm"}}
     text_pairs["lacks"] = ("check",)
+    labelled = pd.DataFrame({"text": texts, "label": [ODD if "storm" in text else "sport" for text in texts]})
+    labels = {"rows": labelled[:3], "query": {"text": "storm"}, "lacks": ("check",)}
     no_scores = ("predict", "rank")
     return [
         Case(be.LatentSpace(), network, "gibbs", **pairs),
@@ -120,6 +122,8 @@ def cases(variant=0):
             pd.DataFrame({"entity": ["ann", "bob", ODD], "features": 3 * [["rain"]]}),
             {"features": ["rain"]},
         ),
+        Case(be.RegionCNN(4, views="all", view_dim=4, folds=2, epochs=4), labelled, "bootstrap", **labels),
+        Case(be.FastTextClassifier(subwords=(3, 3), folds=2, epochs=4), labelled, "bootstrap", **labels),
         Case(be.LSA(3), texts, "bootstrap", **word_pairs),
         Case(be.SPPMI(3), texts, "bootstrap", **word_pairs),
         Case(be.SkipGram(2, subsample=None, epochs=6), texts, "halves", **word_pairs),

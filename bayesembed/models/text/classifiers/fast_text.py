@@ -69,7 +69,7 @@ class FastTextClassifier(Classifier):
 
     def survey(self, corpus: Corpus) -> Arrays:
         chosen = choose_grams(corpus, _MOST_ROWS, self.ngrams, _LEAST_USES, _MOST_ROWS)
-        buckets = min(_BUCKETS_PER_WORD * corpus.n_words + 1000, _MOST_ROWS) if self.subwords else 0
+        buckets = min(_BUCKETS_PER_WORD * (corpus.n_words + 1000), _MOST_ROWS) if self.subwords else 0
         rows, starts = self._subwords(corpus.vocabulary.tolist(), buckets)
         return chosen | {"bucket_uses": np.bincount(rows, corpus.uses.repeat(np.diff(starts)), buckets)}
 

@@ -8,12 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesembed.data.corpus import Corpus, running_text
-from bayesembed.data.texts import number_words, text_series
+from bayesembed.data.texts import read_texts
 from bayesembed.inference.engine import Arrays
 from bayesembed.models.text.classifiers.layers import Rows
 from bayesembed.numerics.arrays import Singles
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_FEWEST_TOKENS = 300_000  # or in a small corpus the few words that recur would hardly move
 
 
 class Reading(NamedTuple):
@@ -27,17 +28,19 @@ class Reading(NamedTuple):
 
 
 def own_texts(corpus: Corpus) -> Reading:
+    """Copies, since a kernel would be compiled again for arrays that are read-only."""
     numbers = np.arange(corpus.n_words, dtype=np.int32)
-    return Reading(corpus.vocabulary.tolist(), numbers, corpus.tokens.copy(), corpus.starts.copy(), corpus.index)
+    return Reading(corpus.vocabulary.tolist(), numbers, np.array(corpus.tokens), np.array(corpus.starts), corpus.index)
 
 
 def new_texts(source: Any, fitted: Corpus) -> Reading:
     if isinstance(source, Corpus):
         reading = own_texts(running_text(source))
     else:
-        texts = text_series([source] if isinstance(source, str) else source)
-        words, tokens, starts = number_words(texts, fitted._split)
-        reading = Reading(words, tokens[:0], tokens, starts, texts.index)
+        (words, tokens, starts), names, _ = read_texts(
+            [source] if isinstance(source, str) else source, split=fitted._split
+        )
+        reading = Reading(words, tokens[:0], np.array(tokens), np.array(starts), names)
     return reading._replace(numbers=fitted.vocabulary.get_indexer_for(reading.words).astype(np.int32))
 
 
@@ -71,7 +74,7 @@ def rarity(uses: NDArray[Any], power: float, words: int) -> Singles:
 
     Steps grow with it, or common words would explain the labels before rare and telling ones had moved.
     """
-    weights = np.log1p(uses[:words].sum() / np.maximum(uses, 1)) ** power
+    weights = np.log1p(max(uses[:words].sum(), _FEWEST_TOKENS) / np.maximum(uses, 1)) ** power
     return (weights / np.average(weights[:words], weights=uses[:words])).astype(np.float32)
 
 
