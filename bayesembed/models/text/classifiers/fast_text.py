@@ -1,10 +1,12 @@
 """Joulin et al.'s classifier: a softmax on the mean of the vectors of a text's words and n-grams."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from bayesembed.data.corpus import Corpus
@@ -21,7 +23,6 @@ from bayesembed.numerics.compiling import kernel, subroutine
 from bayesembed.numerics.ngrams import subword_buckets
 
 _MOST_ROWS = 2_000_000  # for words, for their n-grams, and for those of characters
-_BUCKETS_PER_WORD = 8
 _LEAST_USES = 2  # of an n-gram of words
 _RARITY, _RATE, _OUTPUT_RATE = 4, 0.2, 0.005
 
@@ -32,7 +33,7 @@ class Bags(NamedTuple):
     grams: Rows  # see `find_grams`
     tokens: Rows
     starts: Positions
-    subwords: Rows  # the rows of each word's character n-grams, from its `subword_starts`
+    subwords: Rows  # the rows of each word's character n-grams or -1, from its `subword_starts`
     subword_starts: Positions
 
 
@@ -69,17 +70,19 @@ class FastTextClassifier(Classifier):
 
     def survey(self, corpus: Corpus) -> Arrays:
         chosen = choose_grams(corpus, _MOST_ROWS, self.ngrams, _LEAST_USES, _MOST_ROWS)
-        buckets = min(_BUCKETS_PER_WORD * (corpus.n_words + 1000), _MOST_ROWS) if self.subwords else 0
-        rows, starts = self._subwords(corpus.vocabulary.tolist(), buckets)
-        return chosen | {"bucket_uses": np.bincount(rows, corpus.uses.repeat(np.diff(starts)), buckets)}
+        hashes, starts = self._hashes(corpus.vocabulary.tolist())
+        buckets, places = np.unique(hashes, return_inverse=True)
+        return chosen | {"buckets": buckets, "bucket_uses": np.bincount(places, corpus.uses.repeat(np.diff(starts)))}
 
     def count_weights(self, shared: Arrays, labels: int) -> int:
         return self.folds * (len(shared["uses"]) + len(shared["bucket_uses"])) * lanes.padded(self.width(labels))
 
     def read(self, shared: Arrays, reading: Reading) -> Bags:
-        rows, starts = self._subwords(list(reading.words), len(shared["bucket_uses"]))
+        hashes, starts = self._hashes(reading.words)
+        places = pd.Index(shared["buckets"]).get_indexer_for(hashes)
+        rows = np.where(places < 0, -1, len(shared["uses"]) + places).astype(np.int32)
         grams = find_grams(reading, shared, self.ngrams)
-        return Bags(grams, reading.tokens, reading.starts, rows + len(shared["uses"]), starts)
+        return Bags(grams, reading.tokens, reading.starts, rows, starts)
 
     def train(
         self, shared: Arrays, texts: Bags, data: LabelledTexts, parts: list[Positions], trainer: Trainer
@@ -91,10 +94,10 @@ class FastTextClassifier(Classifier):
     def encode(self, weights: Arrays, texts: Bags, chosen: Positions) -> Singles:
         return _encode(texts, chosen, weights["table"])
 
-    def _subwords(self, words: list[str], buckets: int) -> tuple[Rows, Positions]:
+    def _hashes(self, words: Sequence[str]) -> tuple[Rows, Positions]:
         if self.subwords is None:
             return np.zeros(0, np.int32), np.zeros(len(words) + 1, np.int64)
-        return subword_buckets(words, *self.subwords, buckets)
+        return subword_buckets(words, *self.subwords, _MOST_ROWS)
 
     def _start(self, rows: int, labels: int, rng: Generator) -> Arrays:
         """Vectors start at zero, so that those which no labelled text uses add no noise."""
@@ -125,7 +128,7 @@ def _average(bags: Bags, text: int, table: Singles, met: NDArray[np.bool_], mean
     for word in words:
         for entry in range(bags.subword_starts[word], bags.subword_starts[word + 1]):
             rows[count] = bags.subwords[entry]
-            count += 1
+            count += rows[count] >= 0
     distinct = 0
     for row in rows[:count]:
         lanes.prefetch(table, (row, 0))
