@@ -155,7 +155,7 @@ def _add_model(parser: Parser, words: list[str], outcome: Outcome) -> None:
         typed = parser.parse_known_intermixed_args(words)[0].model
     elif (typed := words[0]).startswith("-"):
         models = filter(catalogue.reads_files, catalogue.MODEL_NAMES)
-        lines = (_wrapped(f"{name:<15}{signatures.summary_of(getattr(be, name))}", 2, 17) for name in models)
+        lines = (_wrapped(f"{name:<18} {signatures.summary_of(getattr(be, name))}", 2, 21) for name in models)
         parser.epilog = "\n".join(["models (`bayesembed fit MODEL --help` gives the options of one):", *lines])
         return
     name = next((name for name in catalogue.MODEL_NAMES if _folded(name) == _folded(typed)), None)
