@@ -1,6 +1,6 @@
 """Measure what all models of words share. `reading` and `gensim` need gensim.
 
-python benchmarks/word_verbs.py DATA {reading,gensim,shift,ranking}
+python benchmarks/word_verbs.py DATA {reading,gensim,alarms,swaps,ranking}
 """
 
 import argparse
@@ -74,10 +74,10 @@ def tested(first, second, seed):
     return table.assign(uses=pd.cut(uses, [4, 9, 19, 49, np.inf]), changed=table.q_value <= 0.05)
 
 
-def shift(data, folder, splits=10):
-    """Random splits of one corpus, and then splits in whose second part 60 pairs of words are swapped."""
+def alarms(data, folder, splits=10):
+    """Random splits of one corpus."""
     sets = {"addresses": running_text(text_sets.state_of_the_union(data).text)}
-    sets["reviews"] = corpus = running_text(reviews(data)[:5000])
+    sets["reviews"] = running_text(reviews(data)[:5000])
     rng = np.random.default_rng(0)
     for name, whole in sets.items():
         for share in (0.5, 0.1):
@@ -85,14 +85,18 @@ def shift(data, folder, splits=10):
             tables = [tested(whole.take(mask), whole.take(~mask), seed) for seed, mask in enumerate(masks)]
             rates = pd.concat(tables).groupby("uses").p_value.agg(lambda p: np.mean(p <= 0.05)).round(3).tolist()
             print(name, share, "p <= 0.05:", rates, "marked:", [int(x.changed.sum()) for x in tables], flush=True)
-    tables = []
+
+
+def swaps(data, folder):
+    """Halves of one corpus, in the second of which 60 pairs of words are swapped."""
+    corpus, rng, tables = running_text(reviews(data)[:5000]), np.random.default_rng(0), []
     for seed in range(2):
         swapped = np.unique(np.geomspace(100, 6000, 120).astype(int)).reshape(2, -1, order="F")
         numbers, mask = np.arange(corpus.n_words), rng.random(corpus.n_texts) < 0.5
         numbers[swapped] = swapped[::-1]
         table = tested(corpus.take(mask), corpus.with_tokens(numbers[corpus.tokens]).take(~mask), seed)
         tables.append(table.assign(swapped=table.index.isin(corpus.vocabulary[swapped.ravel()])))
-    print(pd.concat(tables).groupby(["swapped", "uses"]).changed.agg(["sum", "size"]))
+    print(pd.concat(tables).groupby(["swapped", "uses"]).agg({"changed": ["sum", "size"], "shift": "median"}))
 
 
 def ranking(data, folder):
@@ -114,7 +118,7 @@ def ranking(data, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("what", choices=["reading", "gensim", "shift", "ranking"])
+    parser.add_argument("what", choices=["reading", "gensim", "alarms", "swaps", "ranking"])
     given = parser.parse_args()
     with TemporaryDirectory() as folder:
         globals()[given.what](given.data, Path(folder))

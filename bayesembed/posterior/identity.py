@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesembed.data.spool import pieces_of
 from bayesembed.posterior.settings import describe_setting, encode_settings
 from bayesembed.version import __version__
 
@@ -28,5 +29,9 @@ def _digest(parts: list[Any]) -> str:
     digest = hashlib.sha256()
     for array in map(np.asarray, parts):
         digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
+        if array.dtype == object:
+            digest.update(repr(array.tolist()).encode())
+        else:  # the tokens of a corpus may exceed memory
+            for _, piece in pieces_of(array.reshape(-1)):
+                digest.update(piece.tobytes())
     return digest.hexdigest()

@@ -5,12 +5,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from bayesembed.data import typed_json
+from bayesembed.data import spool, typed_json
 from bayesembed.data.atomic import replacing
 from bayesembed.data.errors import DataError
 from bayesembed.inference.driver import Run
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2
 _SEAL = b"bayesembed crc32"  # and four bytes, at the end of the file, where netCDF does not look
+_APPENDED = b"bayesembed tokens"  # after tokens that are too many to pass through memory, and where they start
 
 
 class Saved(NamedTuple):
@@ -60,6 +62,8 @@ def write(path: Path, problem: Problem, run: Run, diagnostics: Diagnostics) -> N
         "diagnostics": asdict(diagnostics),
     }
     states = {name: stack_padded([state[name] for state in run.states]) for name in run.states[0]}
+    data = problem.to_dataset()
+    tokens = data["tokens"].to_numpy() if data.sizes.get("token", 0) > spool.MOST_HELD and "tokens" in data else None
     groups = {
         "/": xr.Dataset(attrs={"bayesembed_format": FORMAT_VERSION, "bayesembed_fit": typed_json.dumps(header)}),
         "posterior": as_dataset(aligned, *axes),
@@ -69,35 +73,51 @@ def write(path: Path, problem: Problem, run: Run, diagnostics: Diagnostics) -> N
         # A model that holds code is not there to derive these again.
         "derived": as_dataset({k: x for k, x in identified.items() if not settings and x is not aligned.get(k)}, *axes),
         "states": xr.Dataset({name: ([f"{name}_{axis}" for axis in range(x.ndim)], x) for name, x in states.items()}),
-        "data": problem.to_dataset(),
+        "data": data if tokens is None else data.drop_vars("tokens"),
     }
     # HDF5 does not recover from a write that fails, so it writes to memory.
     content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
+    parts = [content]
+    if tokens is not None:
+        parts += [tokens.astype("<i4", copy=False).data, len(content).to_bytes(8) + _APPENDED]
     with replacing(path) as file:
-        file.write(content)
-        file.write(_seal(content))
+        file.writelines([*parts, _seal(*parts)])
 
 
-def _seal(content: bytes | memoryview) -> bytes:
-    return _SEAL + zlib.crc32(content).to_bytes(4)
+def _seal(*parts: bytes | memoryview) -> bytes:
+    return _SEAL + reduce(lambda crc, part: zlib.crc32(part, crc), parts, 0).to_bytes(4)
+
+
+def _without_tokens(body: memoryview) -> tuple[memoryview, np.ndarray | None]:
+    if body[-len(_APPENDED) :] != _APPENDED:
+        return body, None
+    end = len(body) - len(_APPENDED) - 8
+    start = int.from_bytes(body[end : end + 8])
+    return body[:start], np.frombuffer(body[start:end], "<i4")
 
 
 def _verified_tree(path: Path) -> "xr.DataTree":
     import h5py
     import xarray as xr
 
-    content, size = path.read_bytes(), len(_seal(b""))
+    is_large, size = path.stat().st_size > 4 * spool.MOST_HELD, len(_seal())
+    whole = np.memmap(path, np.uint8, "r").data if is_large else memoryview(path.read_bytes())
     damaged = DataError(f"{str(path)!r} is not a fit saved by bayesembed, or it is damaged or was changed.")
-    is_sealed = content[-size:].startswith(_SEAL)
-    if is_sealed and content[-size:] != _seal(memoryview(content)[:-size]):
+    is_sealed = bytes(whole[-size:]).startswith(_SEAL)
+    if is_sealed and whole[-size:] != _seal(whole[:-size]):
         raise damaged
     try:
+        body, tokens = _without_tokens(whole[:-size]) if is_sealed else (whole, None)
+        content = bytes(body)
         with h5py.File(io.BytesIO(content)) as file:
             version = file.attrs["bayesembed_format"].item()
         if version == 1 or (version == FORMAT_VERSION and is_sealed):
             # `load_datatree` would leave unread a variable that has the name of a group.
             with xr.open_datatree(io.BytesIO(content), engine="h5netcdf") as tree:
-                return tree.map_over_datasets(xr.Dataset.compute)
+                tree = tree.map_over_datasets(xr.Dataset.compute)
+            if tokens is not None:
+                tree["data"].dataset = tree["data"].to_dataset().assign(tokens=("token", tokens))
+            return tree
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         raise damaged from error
     if version <= FORMAT_VERSION:

@@ -7,9 +7,11 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import bayesembed as be
 from bayesembed.data import numbering, spool
 from bayesembed.data.corpus import Corpus, running_text
 from bayesembed.data.errors import DataError
@@ -97,3 +99,16 @@ def test_one_enormous_line_takes_little_memory(tmp_path):
         tracemalloc.stop()
     assert peak < corpus.tokens.nbytes / 4
     np.testing.assert_array_equal(corpus.tokens, np.tile([0, 1, 2], 400_000))
+
+
+@pytest.mark.system
+def test_a_fit_is_saved_with_its_tokens_after_the_netcdf(tmp_path):
+    fit = be.SPPMI(2, min_count=1).fit(ENGLISH, engine="point", progress=False)
+    fit.save(path := tmp_path / "fit.nc")
+    assert "tokens" not in xr.load_dataset(path, group="data", engine="h5netcdf")
+    assert words(be.load(path).data) == words(fit.data)
+    content = bytearray(path.read_bytes())
+    content[-50] ^= 1
+    (path := tmp_path / "changed.nc").write_bytes(content)
+    with pytest.raises(DataError, match="damaged"):
+        be.load(path)

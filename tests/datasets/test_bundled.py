@@ -21,3 +21,12 @@ def test_known_groups_come_along():
     for (table, groups), sizes in ((be.datasets.wine(), (178, 13, 3)), (be.datasets.digits(), (1797, 64, 10))):
         assert (*table.values.shape, groups.nunique()) == sizes
         assert table.index.equals(groups.index)
+
+
+def test_the_addresses_span_two_periods():
+    addresses = be.datasets.state_of_the_union()
+    assert addresses.groupby(addresses.year > 1950).year.agg(["min", "max", "size"]).values.tolist() == [
+        [1881, 1912, 32],
+        [1985, 2016, 28],
+    ]
+    assert addresses.text.str.split().str.len().between(2000, 8000).all()
