@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
 
 from bayesembed.data.corpus import Corpus
 from bayesembed.data.errors import require_between, require_count
@@ -17,7 +18,6 @@ from bayesembed.models.text.words.uncertainty import TrainedModel, TrainedProble
 from bayesembed.numerics.arrays import Singles
 
 _BIAS_SCALE = 10.0
-_WORDS_PER_DEGREE = 100  # with fewer, the trend would take away too much else
 _CELLS_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 20_000_000, 15, 100
 
 
@@ -30,14 +30,18 @@ class _Trainer(LeastSquares):
 
 
 def detrended(vectors: Singles, uses: NDArray[np.int64]) -> Singles:
-    """Less a polynomial in the log of the words' uses, by weighted least squares.
+    """Less a cubic in the log of the words' uses, as far as it is stronger than chance would make it.
 
     Leaving out the pairs never seen makes rare words' counts look too high, and the vectors mend that with a trend.
     """
-    basis = np.vander(np.log(uses) - np.log(uses).mean(), 1 + min(len(uses) // _WORDS_PER_DEGREE, 3))
-    roots = np.sqrt(gauge.word_weights(uses))
-    fitting = (np.linalg.pinv(basis * roots[:, None]) * roots).astype(np.float32)
-    return vectors - basis.astype(np.float32) @ (fitting @ vectors)
+    powers = np.vander(np.log(uses) - np.log(uses).mean(), 4)
+    basis = linalg.orth(powers - powers.mean(axis=0)).astype(np.float32)
+    vectors = vectors - vectors.mean(axis=0)
+    left, sizes, right = np.linalg.svd(basis.T @ vectors, full_matrices=False)
+    trends, dim = basis @ left, vectors.shape[1]
+    residuals = vectors - trends * sizes @ right
+    chance = np.vecdot(residuals, residuals) @ trends**2 * (1 + 4 / dim**0.5) ** 2  # a square that noise seldom reaches
+    return vectors - trends * (sizes * (sizes**2 > chance)) @ right
 
 
 class GloVeProblem(TrainedProblem):

@@ -152,6 +152,8 @@ def test_empty_rows_and_low_ranks_are_reported():
     assert not fit.vectors("alone").any(axis=None)
     with pytest.warns(be.ConvergenceWarning, match="Most words.*Lower `negatives`"):
         be.SPPMI(None, negatives=3).fit(texts, **POINT)
+    with pytest.warns(be.ConvergenceWarning, match="too little text"):
+        be.LSA(min_count=1).fit(["red fox", "grey owl"], **QUIET)
     for model, data in [(be.SPPMI(negatives=1000), texts), (be.LSA(), texts[:1]), (be.SPPMI(), [["a"], []])]:
         with pytest.raises(be.DataError, match=r"nothing to learn|min_count"):
             model.fit(data, **QUIET)

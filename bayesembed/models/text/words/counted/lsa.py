@@ -36,6 +36,7 @@ class LSA(CountedModel):
         dim: the number of singular vectors.
         context: "texts", or "windows" of `window` words to each side.
         weighting: "log-entropy", "tf-idf" or "raw".
+        exponent: the power of the singular values in the words' vectors. Lower ones give frequency less say.
         min_count: rarer words are set aside.
         groups: of texts, each of which the bootstrap leaves out once. More give steadier intervals, and take longer.
     """
@@ -43,8 +44,8 @@ class LSA(CountedModel):
     _: KW_ONLY
     context: str = "texts"
     weighting: str = "log-entropy"
+    exponent: float = 1
 
-    exponent = 1
     result = LSAFit
 
     def __post_init__(self) -> None:

@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, NamedTuple
 
 from scipy import sparse
 
 from bayesembed.data.corpus import Corpus, running_text
-from bayesembed.data.errors import require_count
+from bayesembed.data.errors import DataError, require_count
 from bayesembed.models.text.words.counted.problem import CountedProblem, Factors, Learned
 from bayesembed.models.text.words.model import WordModel
 
@@ -26,6 +27,11 @@ class CountedModel(WordModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_count("groups", self.groups, least=2)
+        self._require_power("exponent")
+
+    def _require_power(self, name: str) -> None:
+        if not (isinstance(value := getattr(self, name), Real) and 0 <= float(value) <= 1):
+            raise DataError(f"`{name}` must be a number from 0 to 1, not {value!r}.")
 
     @abstractmethod
     def count(self, corpus: Corpus) -> sparse.csr_array:

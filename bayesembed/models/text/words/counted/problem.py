@@ -25,6 +25,7 @@ from bayesembed.posterior.problem import Scores, flatten
 from bayesembed.posterior.ranking import Ints
 
 COORDINATES = Limit(2 * 10**8, "coordinates of vectors", 100, "Raise `min_count`, or lower `dim`.")
+_FEWEST_TOKENS = 20  # in a group
 _MOST_THREADS = 4  # each holds a matrix
 
 
@@ -179,6 +180,10 @@ class CountedProblem(WordProblem):
         return "The estimate depends on no random start. It has no intervals."
 
     def faults(self) -> list[str]:
+        if self.corpus.n_tokens < _FEWEST_TOKENS * self.groups:
+            return [
+                "There is too little text to resample, so intervals mean little. Give more, or use `engine='point'`."
+            ]
         most = 2 * self.count_empty() > self.corpus.n_words
         return [f"Most words have a vector of zeros. {self.model.why_empty}"] if most else []
 

@@ -1,7 +1,6 @@
 """Shifted positive pointwise mutual information, which skip-gram factors implicitly (Levy and Goldberg, 2014)."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesembed.data.corpus import Corpus
-from bayesembed.data.errors import DataError, require_between
+from bayesembed.data.errors import require_between
 from bayesembed.data.limits import Limit
 from bayesembed.models.text.words.counted.fit import CountedFit
 from bayesembed.models.text.words.counted.gap import skip_gram_gap
@@ -88,9 +87,7 @@ class SPPMI(CountedModel):
             return
         super().__post_init__()
         require_between("negatives", self.negatives)
-        for name in ("smoothing", "exponent"):
-            if not (isinstance(value := getattr(self, name), Real) and 0 <= float(value) <= 1):
-                raise DataError(f"`{name}` must be a number from 0 to 1, not {value!r}.")
+        self._require_power("smoothing")
 
     @property
     def result(self) -> Any:  # type: ignore[override]
