@@ -42,7 +42,8 @@ def truncated_svd(matrix: sparse.csr_array, count: int) -> Spectrum:
             before, level = level, np.log(squares.clip(_ROUNDING * squares[-1])).mean() / 2
             if level - before < tolerance:
                 break
-    return _spectrum(*linalg.eigh(gram[:size, :size]), basis[:size], count)
+    squares, turn = linalg.eigh(gram[:size, :size])
+    return _spectrum(squares, turn, basis[:size], count)
 
 
 def refined(matrix: sparse.csr_array, near: Spectrum) -> Spectrum:

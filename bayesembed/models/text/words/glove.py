@@ -1,6 +1,7 @@
 """Global vectors (Pennington, Socher and Manning, 2014)."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,7 +96,7 @@ class GloVe(TrainedModel):
     epochs: int | None = None
     detrend: bool = True
 
-    engines = ("halves", "point")
+    engines: ClassVar[Any] = ("halves", "point")
     problem = GloVeProblem
 
     def __post_init__(self) -> None:

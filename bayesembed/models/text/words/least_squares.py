@@ -31,7 +31,7 @@ class LeastSquares:
 
     def __init__(self, cells: Cells, n_words: int, dim: int, scales: tuple[float, float], epochs: int) -> None:
         order = np.random.default_rng(0).permutation(len(cells.words))
-        self.cells, self.dim, self.scales, self.epochs = Cells(*(x[order] for x in cells)), dim, scales, epochs
+        self.cells, self.dim, self.scales, self.epochs = Cells._make(x[order] for x in cells), dim, scales, epochs
         self.sizes = sum(np.bincount(rows, minlength=2 * n_words) for rows in cells[:2])
         self.steps_each = len(order) // _STEP_CELLS + 1
         self.steps = epochs * self.steps_each

@@ -1,5 +1,7 @@
 """How far a matrix falls short of the best value of skip-gram's objective."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -17,7 +19,7 @@ def skip_gram_gap(
 
     Scores are the `matrix`, or its rows' projections on the `directions`. Unseen pairs add 0 at the optimum.
     """
-    left = None if directions is None else matrix @ directions
+    left: Any = None if directions is None else matrix @ directions
     sums = np.zeros(4)
     for part in blocks(len(contexts), max(1, _CELLS_AT_ONCE // len(words))):
         cells = counts[part].tocoo()
@@ -43,7 +45,7 @@ def _expected_noise(contexts: Floats, words: Floats, left: Singles, right: Singl
     firsts = np.arange(len(contexts))
     firsts = np.r_[firsts[:_EXACT_CONTEXTS], firsts[_EXACT_CONTEXTS :: max(len(firsts) // _EXACT_CONTEXTS - 1, 1)]]
     shares, parts = np.add.reduceat(contexts, firsts), blocks(len(firsts), max(1, _CELLS_AT_ONCE // len(words)))
-    return sum(shares[part] @ _softplus(left[firsts[part]] @ right.T) @ words for part in parts)
+    return sum(float(shares[part] @ _softplus(left[firsts[part]] @ right.T) @ words) for part in parts)
 
 
 def _softplus(x: Floats) -> Floats:

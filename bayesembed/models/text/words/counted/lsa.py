@@ -71,7 +71,7 @@ class LSA(CountedModel):
 
     def word_weights(self, counts: sparse.csr_array) -> Singles:
         """The more evenly a word is spread over the contexts that are not empty, the less it weighs."""
-        contexts, n_words = max(np.count_nonzero(np.diff(counts.indptr)), 1), counts.shape[1]
+        contexts, n_words = max(int(np.count_nonzero(np.diff(counts.indptr))), 1), counts.shape[1]
         if self.weighting == "raw":
             return np.ones(n_words, np.float32)
         if self.weighting == "tf-idf":

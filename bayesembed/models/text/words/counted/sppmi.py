@@ -40,7 +40,8 @@ class SPPMIFit(CountedFit):
         """
         counts = self.model.count(self.data)
         directions = self._problem.directions if self.model.dim else None
-        return skip_gram_gap(counts, *self.model.noise(counts), self.model.weigh(counts), directions)
+        contexts, words = self.model.noise(counts)
+        return skip_gram_gap(counts, contexts, words, self.model.weigh(counts), directions)
 
 
 class SparseFit(SPPMIFit):
