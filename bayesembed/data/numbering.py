@@ -152,12 +152,12 @@ def _distinct(text: bytes, firsts: np.ndarray, lasts: np.ndarray) -> tuple[np.nd
     """
     eights = np.ndarray(len(text) + 1, "<u8", text + bytes(8), strides=(1,))
     sizes = lasts - firsts
-    codes = pd.factorize(eights[firsts] | _PAST_END.take(sizes, mode="clip"))[0]
+    codes = _codes(eights[firsts] | _PAST_END.take(sizes, mode="clip"))
     for done in range(8, _COMPARED + 1, 8):
         rows = np.flatnonzero(sizes > done)
-        more = pd.factorize(eights[firsts[rows] + done] | _PAST_END.take(sizes[rows] - done, mode="clip"))[0]
+        more = _codes(eights[firsts[rows] + done] | _PAST_END.take(sizes[rows] - done, mode="clip"))
         pairs = codes[rows] * len(sizes) + more if done < _COMPARED else rows
-        codes[rows] = codes.max(initial=0) + 1 + pd.factorize(pairs)[0]
+        codes[rows] = codes.max(initial=0) + 1 + _codes(pairs)
     examples = np.full(codes.max(initial=0) + 1, -1)
     examples[codes] = np.arange(len(codes))
     used = examples[examples >= 0]
@@ -165,6 +165,10 @@ def _distinct(text: bytes, firsts: np.ndarray, lasts: np.ndarray) -> tuple[np.nd
     places = np.arange(spans.sum()) + np.repeat(firsts[used] - spans.cumsum() + spans, spans)
     spelled = np.frombuffer(text, np.uint8)[places].tobytes().decode("utf-8", "surrogatepass")
     return (np.cumsum(examples >= 0) - 1)[codes], spelled.split(chr(text[-1]))[:-1]
+
+
+def _codes(keys: np.ndarray) -> np.ndarray:
+    return pd.factorize(keys, size_hint=2**10)[0]  # a table for all the keys would not stay in the cache
 
 
 def _tokens_of(text: Any, split: Callable[[str], list[str]]) -> list[Any]:
