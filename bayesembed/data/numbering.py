@@ -76,7 +76,8 @@ def _batches(texts: Iterable[Any]) -> Iterator[list[Any]]:
 def _parts_of(path: Path) -> Iterator[str]:
     """The text, cut between words, with a break at the end of its last line."""
     with opened(path) as raw, io.TextIOWrapper(raw, encoding="utf-8-sig") as file:
-        held, part, last = [], file.read(_BATCH), "\n"
+        held: list[str] = []
+        part, last = file.read(_BATCH), "\n"
         if "\0" in part[:8]:  # UTF-16, or no text at all
             raise UnicodeError
         while part:

@@ -121,7 +121,7 @@ def _text_rows(lines: Iterable[tuple[int, bytes]], dim: int | None, path: Path) 
         except ValueError:
             vector = np.empty(0)
         # GloVe's own files have words such as ". . .", but a word that ends in a fraction is a row too long.
-        if not dim or len(vector) != dim or re.search(rb"\s-?\d+\.\d+(e-?\d+)?$", word):
+        if not dim or len(vector) != dim or re.search(rb"\r|\s-?\d+\.\d+(e-?\d+)?$", word):
             wanted = counted(dim, "number") if dim else "its numbers"
             raise DataError(f"Line {number:,} of {path.name!r} should hold a word and {wanted}, separated by spaces.")
         yield word.strip(), vector.tobytes()

@@ -21,11 +21,13 @@ def read_rated_pairs(source: Any) -> pd.DataFrame:
     """The columns `word`, `other` and `score`. Unless they are so named, the first two and the first of numbers."""
     if isinstance(source, str | os.PathLike):
         table = _cells(path := existing(source, "Check the path."), 3)
-        if pd.to_numeric(table.iloc[0, 2:], errors="coerce").isna().all() and len(table) > 1:
+        if table.iloc[0, 2:].str.match(r"(?!nan$|inf$)[^\W\d]{2}", case=False).all() and len(table) > 1:
             table = table[1:].set_axis(table.iloc[0], axis=1)
         place = f"line {{}} of {path.name!r}"
     else:
         table, place = _as_table(source, 3, "two words and a rating"), "row {!r}"
+    if not table.columns.is_unique:
+        raise DataError(f"The columns of the pairs need different names, not [{listed(table.columns)}].")
     words = _named(table, ["word", "other"]) or list(table.columns[:2])
     rest = table.drop(columns=words)
     numbers = rest.apply(pd.to_numeric, errors="coerce").astype(float)
@@ -82,10 +84,10 @@ def _cells(path: Path, width: int) -> pd.DataFrame:
         raise DataError(f"{path.name!r} has no rows.")
     texts = list(lines.values())
     rows = sheets.line_by_line(texts, sheets.guess_mark(texts[: sheets.TOP]))
+    wanted = max(width, len(rows[0]))
     for number, row in zip(lines, rows, strict=True):
-        if len(row) != max(width, len(rows[0])):
-            wanted = max(width, len(rows[0]))
-            raise DataError(f"Line {number:,} of {path.name!r} should have {wanted} cells, but has {len(row)}.")
+        if len(row) != wanted or not all(row[:width]):
+            raise DataError(f"Line {number:,} of {path.name!r} should have {wanted} filled cells, not [{listed(row)}].")
     table = pd.DataFrame([[cell.strip() for cell in row] for row in rows], list(lines))
     table.attrs["sections"] = np.array(sections)
     return table

@@ -77,7 +77,7 @@ def write(path: Path, problem: Problem, run: Run, diagnostics: Diagnostics) -> N
     }
     # HDF5 does not recover from a write that fails, so it writes to memory.
     content = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
-    parts = [content]
+    parts: list[bytes | memoryview] = [content]
     if tokens is not None:
         parts += [tokens.astype("<i4", copy=False).data, len(content).to_bytes(8) + _APPENDED]
     with replacing(path) as file:

@@ -75,6 +75,7 @@ def test_words_with_spaces_and_repeats(tmp_path):
         (LINES + b"owl 1 nan\n", "'owl' has a missing"),
         (b"3 2\n" + b"".join(ROWS)[:-1], "cut short"),
         (LINES.decode().encode("utf-16"), "not UTF-8"),
+        (LINES.replace(b"\n", b"\r"), "Line 1"),
         (b"just some words\n", "Line 1"),
         (b"9000000000 2\n" + LINES, "limit"),
     ],

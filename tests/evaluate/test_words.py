@@ -57,6 +57,13 @@ def test_the_usual_files_of_pairs(tmp_path, header, line):
     pd.testing.assert_series_equal(*(be.evaluate.word_similarity(VECTORS, each) for each in (path, PAIRS)))
 
 
+@pytest.mark.parametrize("first", ["Ratings,,", "w1,,3", "w1,w2,n/a"])
+def test_a_bad_first_line_is_not_taken_for_a_header(tmp_path, first):
+    (path := tmp_path / "pairs.csv").write_text(first + "".join(f"\n{a},{b},{x}" for a, b, x in PAIRS))
+    with pytest.raises(be.DataError, match="ine 1 of"):
+        be.evaluate.word_similarity(VECTORS, path)
+
+
 @pytest.mark.parametrize("method", ["add", "mul"])
 def test_analogies_agree_with_a_plain_search(tmp_path, method):
     def answer(*question):

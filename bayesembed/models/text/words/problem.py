@@ -141,7 +141,8 @@ class WordProblem(Problem):
 
     def identified(self, sites: Arrays) -> Arrays:
         vectors = unit(self.vectors(flatten(sites), np.arange(min(_WATCHED, self.corpus.n_words))))
-        cosines = (vectors @ vectors.mT)[:, *self._watched]
+        first, second = self._watched
+        cosines = (vectors @ vectors.mT)[:, first, second]
         return {"cosine": cosines.reshape(*next(iter(sites.values())).shape[:2], -1)}
 
     def axes(self) -> tuple[dict[str, list[str]], dict[str, Any]]:
@@ -150,7 +151,7 @@ class WordProblem(Problem):
         dims = {site: ["word", "dim"] for site in self.turned} | {"cosine": ["pair"]}
         return dims, {"word": words, "pair": pairs}
 
-    def _why_unseen(self, word: object) -> str:
+    def _why_unseen(self, word: Any) -> str:
         if word in self.corpus.rare:
             uses = counted(self.corpus.rare[word], "time")
             return f"It was used {uses}, and `min_count` is {self.model.min_count}. Lower that to keep it."

@@ -81,7 +81,8 @@ def _pool(first: Corpus, second: Corpus, shared: pd.Index, window: int, rng: np.
     # What all of a corpus's contexts have in common, such as its period's style, is no change in any one word.
     usual = [np.bincount(each, minlength=len(shared)) @ space / max(len(each), 1) for each in (tokens, more)]
     places, bounds = np.argsort(both.tokens, kind="stable"), np.r_[0, both.uses.cumsum()]
-    return _Pooled(both, len(starts) - 1, np.float32(space - np.array(usual)[:, None]), places, bounds, window)
+    centred = (space - np.array(usual)[:, None]).astype(np.float32)
+    return _Pooled(both, len(starts) - 1, centred, places, bounds, window)
 
 
 def _space(corpus: Corpus, window: int, rng: np.random.Generator) -> Vectors:
