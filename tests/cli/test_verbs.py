@@ -251,6 +251,7 @@ def write_examples():
 WALK = "--initial-mean 0 --initial-cov 10 --transition '[[1]]' --transition-cov 1 --observation 1 --observation-cov 0.5"
 EXAMPLES = {  # the rest of `fit`, a query, and the same query in Python
     "BlockModel": (f"edges.csv --blocks 'Poisson(2)' {SHORT}", "source=7", {"source": 7}),
+    "ConvDic": ("mail.csv --word-dim 2 --width 3 --no-totals", "text=rain", {"text": "rain"}),
     "CrossDomain": ("pairs.csv --columns en,back --engine point", "'source=rain wind'", {"source": "rain wind"}),
     "DCODE": (
         "counts.csv --entity who --period month --habit none --draws 10 --chains 2",
@@ -268,6 +269,7 @@ EXAMPLES = {  # the rest of `fit`, a query, and the same query in Python
     "LowRankKernel": ("numbers.csv --rank 2 --bandwidth a=0.5,b=1,c=1", "a=1 c=0", {"a": 1.0, "c": 0.0}),
     "RegionCNN": ("mail.csv --label from --neurons 8 --views unsup+parsup", "text=rain", {"text": "rain"}),
     "SPPMI": ("mail.csv --dim none", "word=rain", {"word": "rain"}),
+    "SkipThought": ("mail.csv --no-split --dim 4 --form uni --word-dim 2", "text=rain", {"text": "rain"}),
     "StateSpace": (f"series.csv {WALK}", None, None),
     "TPME": (f"mail.csv --sender from --topics 2 {SHORT}", "sender=1 text=bank", {"sender": 1, "text": "bank"}),
 }
