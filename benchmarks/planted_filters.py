@@ -13,23 +13,23 @@ from scipy.optimize import linear_sum_assignment
 import bayesembed as be
 from bayesembed.numerics.convolutions import deconvolve
 
-RATE, TRIALS, ROUNDS = 0.1, 5, 100
+RATE, TRIALS, ROUNDS, THRESHOLD = 0.1, 3, 50, 0.1
 
 
 def unit(filters):
     return filters / np.linalg.norm(filters, axis=-1, keepdims=True)
 
 
-def alternating(signals, count, rng, *, positive=False):
+def alternating(signals, count, rng, *, sparse=False):
     """There are more activations than numbers in a signal, so plain least squares fits any filters exactly.
 
-    With `positive` the activations are held at zero or above, which gives the filters something to gain.
+    With `sparse` the activations are shrunk and held at zero or above, which gives the filters something to gain.
     """
     filters, spectra = unit(rng.normal(size=(count, n := signals.shape[1]))), rfft(signals)
     activations = deconvolve(signals, filters)
     for _ in range(ROUNDS):
         activations += deconvolve(irfft(spectra - (rfft(activations) * rfft(filters)).sum(axis=1), n), filters)
-        design = rfft(activations := activations.clip(0) if positive else activations).transpose(2, 0, 1)
+        design = rfft(activations := (activations - THRESHOLD).clip(0) if sparse else activations).transpose(2, 0, 1)
         solved = np.linalg.pinv(design.conj().mT @ design, 1e-9) @ (design.conj().mT @ spectra.T[..., None])
         filters = irfft(solved[..., 0].T, n)
         filters, activations = unit(filters), activations * np.linalg.norm(filters, axis=-1, keepdims=True)
@@ -45,7 +45,7 @@ def error(found, planted):
 METHODS = {
     "cumulants": lambda signals, count, rng: be.ConvDic.decompose(signals, count).filters,
     "least squares": alternating,
-    "positive least squares": lambda *arguments: alternating(*arguments, positive=True),
+    "sparse least squares": lambda *arguments: alternating(*arguments, sparse=True),
 }
 
 if __name__ == "__main__":

@@ -38,5 +38,4 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def __sklearn_clone__(self) -> Self:
         """Models and fits never change, so a clone shares its own."""
         clone = type(self)(self.model, self.options)
-        vars(clone).update({name: x for name, x in vars(self).items() if name == "_sklearn_output_config"})
-        return clone
+        return clone.set_output(**getattr(self, "_sklearn_output_config", {}))

@@ -15,7 +15,8 @@ from bayesembed.numerics.spectral import directions_of
 from bayesembed.posterior.fit import Fit
 from bayesembed.posterior.problem import flatten
 
-_SHOWN = 300  # texts in a picture
+_SHOWN, _SHOWN_WITH_REGIONS = 300, 40  # texts in a picture
+_AXES = 10  # of a map, which draws two and finds neighbours in all
 _ANCHORS = 1000  # texts by which draws are turned to match
 
 
@@ -60,14 +61,14 @@ class SentenceFit(Fit):
 
     @cached_property
     def _points(self) -> pd.DataFrame:
-        """For pictures: some texts' directions, on the two axes along which they differ most."""
-        rows = self._problem.probes(_SHOWN)
+        """For pictures: some texts' directions, on the axes along which they differ most."""
+        rows = self._problem.probes(_SHOWN if self._n_draws == 1 else _SHOWN_WITH_REGIONS)
 
         def units(block: Rows) -> Singles:
             return directions_of(self._fitted(rows[block])).astype(np.float32, copy=False)
 
         means = self._moments(units, len(rows), np.mean)[0]
         centre = means.mean(axis=0)
-        axes = np.linalg.svd(means - centre, full_matrices=False).Vh[:2].T
+        axes = np.linalg.svd(means - centre, full_matrices=False).Vh[:_AXES].T
         parts = [(self._turned(units(block)) - centre) @ axes for block in self._problem.blocks(self._draws, len(rows))]
         return self._summarise_points(self._problem.corpus.index[rows], np.hstack(parts)[None])

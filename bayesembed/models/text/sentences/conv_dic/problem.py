@@ -50,6 +50,9 @@ class ConvDicProblem(SentenceProblem):
         given = [] if self.given is None else [f"Its coordinates are given vectors of {len(self.given):,} words."]
         return super().describe() + given
 
+    def verdict(self) -> str:
+        return "The filters come from fixed starts. Any intervals come from the bootstrap, not from a posterior."
+
     def default_engine(self) -> Engine:
         return Point()
 

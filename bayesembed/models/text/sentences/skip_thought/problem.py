@@ -82,7 +82,7 @@ class SkipThoughtProblem(SentenceProblem):
         return [*super().describe(), about]
 
     def verdict(self) -> str:
-        return "Training has settled. Another seed would give other vectors, and only the bootstrap shows how far."
+        return "Training has settled. Any intervals come from the bootstrap, not from a posterior."
 
     def to_dataset(self) -> Any:
         return with_table(self.data.to_dataset(), self.given)
