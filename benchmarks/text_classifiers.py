@@ -1,6 +1,6 @@
 """Errors and times of the classifiers of texts, beside TF-IDF with logistic regression and the fasttext package.
 
-    python benchmarks/text_classifiers.py DATA [--sets imdb ...] [--fasttext PYTHON]
+    python benchmarks/text_classifiers.py DATA [--sets imdb ...] [--views unsup3 ...] [--fasttext PYTHON]
 
 PYTHON is an interpreter that has fasttext. Times are CPU seconds on one thread, from strings to a trained model.
 """
@@ -120,6 +120,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", nargs="+", choices=list(SETS), default=list(SETS))
+    parser.add_argument("--views", nargs="*", choices=list(PAPER)[1:], help="by default, all that a set has")
     parser.add_argument("--fasttext")
     given = parser.parse_args()
     for name in given.sets:
@@ -135,7 +136,7 @@ def main():
         for settings in peers if given.fasttext else ():
             row(f"fasttext {settings}", partial(peer, given.fasttext, settings), reference=mistakes)
         mistakes = None
-        for each in views:
+        for each in views if given.views is None else [None, *given.views]:
             title = f"RegionCNN, views={each}" + f" (paper {PAPER[each]})" * (name == "imdb")
             wrong = row(title, partial(ours, be.RegionCNN(regions=regions, views=each)), reference=mistakes)
             mistakes = wrong if each is None else mistakes

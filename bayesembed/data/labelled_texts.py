@@ -105,9 +105,14 @@ def _read(source: Any, text: Any, label: Any) -> tuple[Any, Any, tuple[str, ...]
 
 def _aligned(labels: Any, texts: Any) -> Any:
     """Labels that name their texts are matched by name, and all others by position."""
-    if not (isinstance(texts, pd.Series) and isinstance(labels, pd.Series)):
+    if not (isinstance(texts, pd.Series) and isinstance(labels, pd.Series)) or labels.index.equals(texts.index):
         return labels
     are_named = texts.index.is_unique and labels.index.is_unique and labels.index.isin(texts.index).all()
+    if are_named and any(each.index.equals(pd.RangeIndex(len(each))) for each in (texts, labels)):
+        raise DataError(
+            "The texts and the labels have different indexes, so they could be matched by index or by position. "
+            "Put them in one table, or give `list(labels)` to match them by position."
+        )
     return labels.astype(object).reindex(texts.index) if are_named else labels
 
 

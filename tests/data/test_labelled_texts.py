@@ -50,6 +50,7 @@ def test_labels_that_look_alike_stay_apart_with_a_note():
         ((TEXTS, "abcd"), "flat list"),
         ((TEXTS, np.eye(4)), "flat list"),
         ((TEXTS, [[1], [2], [1, 2], []]), "only one label"),
+        ((pd.Series(TEXTS, [3, 1, 0, 2]), pd.Series([1, 2, 1, 2])), "different indexes"),
         (TEXTS, r"\(texts, labels\)"),
         (pd.DataFrame({"text": TEXTS}), "no column 'label'"),
     ],
