@@ -152,7 +152,7 @@ class ClassifierProblem(Problem):
         def group(name: object) -> Arrays:
             saved = dataset.data_vars.items()
             return {
-                key.partition(".")[2]: np.require(x, requirements="CWE")
+                key.partition(".")[2]: np.require(x, requirements=("C", "W"))
                 for key, x in saved
                 if key.startswith(f"{name}.")
             }
