@@ -19,8 +19,8 @@ from bayesembed.numerics.spectral import directions_of
 
 _FOLDS = 4
 _BINS, _DEGREE, _ROUNDS = 40, 3, 20  # of a smooth surface
-_PROBES, _CANDIDATES, _DRAWS = 250, 20_000, 39  # for a trial on the halves
-_DOUBTS = (0.0, 0.2, 0.4, 0.6)
+_PROBES, _CANDIDATES, _DRAWS = 250, 20_000, 39  # of a trial. The second lowest and highest draws hold 36 in 40
+_SKEW_ROWS, _DOUBT_BY_SKEW, _MOST_DOUBT = 1000, 3, 0.8
 _POOL = 2**16
 _TINY = 1e-20
 
@@ -61,19 +61,24 @@ def gaussians(
     sums, gaps, size = (_surface(x**2, evidence, shape) for x in (first + second, first - second, whole))
     signal, noise = (sums - gaps).clip(0), gaps * _own_noise((first - second) ** 2 / gaps)
 
-    reliability = signal / (signal + 2 * noise)
-    spread = np.sqrt((1 - reliability**2) * (signal + 2 * noise) / 4)
-    trials = [_Trial(Gaussians(reliability * a, spread), b) for a, b in ((first, second), (second, first))]
-    doubt = min(_DOUBTS, key=lambda doubt: sum(trial.loss(doubt) for trial in trials))
-    covered = np.concatenate([trial.covered(doubt) for trial in trials])
+    of_half, doubt = signal / (signal + 2 * noise), _doubt(whole)
+    spread = np.sqrt((1 - of_half**2) * (signal + 2 * noise) / 4)
+    trials = [_covered(Gaussians(of_half * a, spread, doubt), b) for a, b in ((first, second), (second, first))]
 
     # Twice the data have half the noise, as Spearman and Brown found.
     mean = whole * np.sqrt(signal * (signal + gaps)) / (signal + noise)
-    # An axis that holds only noise says nothing of its size, so all such axes are taken to be alike.
-    unknown = weights @ (noise / (signal + noise))
-    shape += unknown * (np.average(shape, weights=unknown * shape) - shape)
-    prior = (shape / shape.sum()).astype(np.float32) * size.sum(axis=1, keepdims=True)
-    return Gaussians(mean, np.sqrt(noise / (signal + noise) * prior), doubt), covered
+    return Gaussians(mean, np.sqrt(size * noise / (signal + noise)), doubt), np.concatenate(trials)
+
+
+def _doubt(vectors: Singles) -> float:
+    """A multiple of the skewness of cosines, which is zero for Gaussian vectors.
+
+    Where vectors lie in clusters, a seeming neighbour is either much nearer than a Gaussian says, or much further.
+    """
+    directions = directions_of(spaced(vectors, _SKEW_ROWS))
+    cosines = (directions @ directions.T)[np.triu_indices(len(directions), 1)].astype(float)
+    cosines -= cosines.mean()
+    return float(np.clip(_DOUBT_BY_SKEW * np.mean(cosines**3) / (cosines.var() ** 1.5 + _TINY), 0, _MOST_DOUBT))
 
 
 def _turned(half: Singles, whole: Singles, weights: Floats) -> Singles:
@@ -113,31 +118,18 @@ def _own_noise(ratios: NDArray[Any]) -> NDArray[Any]:
     return (1 + max(1 - 2 / ratios.shape[1] / (float(own.var()) + _TINY), 0) * (own - 1)).clip(1e-3)
 
 
-class _Trial:
-    """One half's Gaussians predict the other's cosines, of some rows with their nearest neighbours and with others."""
-
-    def __init__(self, predicted: Gaussians, other: Singles) -> None:
-        candidates = spaced(np.arange(len(other)), _CANDIDATES)
-        mean, sd = predicted.mean[candidates], predicted.sd[candidates]
-        expected = mean / np.sqrt((mean**2 + sd**2).sum(axis=1, keepdims=True))
-        probes = spaced(np.arange(len(candidates)), _PROBES)
-        closeness = expected[probes] @ expected.T
-        closeness[np.arange(len(probes)), probes] = -np.inf
-        self.pairs = candidates[np.array([np.tile(probes, 2), np.r_[closeness.argmax(axis=1), np.roll(probes, 1)]])]
-        self.predicted, self.actual = predicted, np.vecdot(*directions_of(other[self.pairs]))
-
-    def loss(self, doubt: float) -> float:
-        """The interval score of Gneiting and Raftery."""
-        lower, upper = self._interval(doubt)
-        return float(np.mean(upper - lower + 20 * np.abs(self.actual - self.actual.clip(lower, upper))))
-
-    def covered(self, doubt: float) -> Floats:
-        lower, upper = self._interval(doubt)
-        return ((lower <= self.actual) & (self.actual <= upper)).astype(float)
-
-    def _interval(self, doubt: float) -> Floats:
-        drawn = (self.predicted._replace(doubt=doubt).draw(np.arange(_DRAWS), rows, rows) for rows in self.pairs)
-        return np.sort(np.vecdot(*map(directions_of, drawn)), axis=0)[[1, -2]]  # which hold 36 of 40
+def _covered(predicted: Gaussians, other: Singles) -> Floats:
+    """Whether 90% intervals hold the other's cosines, of some rows with their nearest neighbours and with others."""
+    candidates = spaced(np.arange(len(other)), _CANDIDATES)
+    mean, sd = predicted.mean[candidates], predicted.sd[candidates]
+    expected = mean / np.sqrt((mean**2 + sd**2).sum(axis=1, keepdims=True))
+    probes = spaced(np.arange(len(candidates)), _PROBES)
+    closeness = expected[probes] @ expected.T
+    closeness[np.arange(len(probes)), probes] = -np.inf
+    pairs = candidates[np.array([np.tile(probes, 2), np.r_[closeness.argmax(axis=1), np.roll(probes, 1)]])]
+    drawn = np.vecdot(*(directions_of(predicted.draw(np.arange(_DRAWS), rows, rows)) for rows in pairs))
+    (lower, upper), actual = np.sort(drawn, axis=0)[[1, -2]], np.vecdot(*directions_of(other[pairs]))
+    return ((lower <= actual) & (actual <= upper)).astype(float)
 
 
 @cache

@@ -20,7 +20,7 @@ from bayesembed.numerics.arrays import Floats
 
 MOST_CELLS = 2_000_000  # for NUTS
 MOST_WINDOW, MOST_NEGATIVES = 100, 1000
-_TOKENS_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 3_000_000, 5, 50
+_TOKENS_READ, _FEWEST_EPOCHS, _MOST_EPOCHS = 5_000_000, 5, 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)

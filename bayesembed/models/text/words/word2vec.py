@@ -17,7 +17,7 @@ class SkipGram(PredictiveModel):
         negatives: the noise words against which each word is told apart.
         hierarchical: whether to predict by a hierarchical softmax instead.
         subsample: words that make up more than this share of the text are thinned. None keeps every token.
-        epochs: passes over the text. By default 5, or up to 50 for fewer than 500,000 tokens.
+        epochs: passes over the text. By default 5, or up to 50 for fewer than a million tokens.
         scale: the standard deviation of each coordinate's Gaussian prior. By default 0.4, or more for a small corpus.
         lock_free: whether a point estimate uses all `threads`. The same seed then no longer gives the same vectors.
     """
