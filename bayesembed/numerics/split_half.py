@@ -26,7 +26,7 @@ _TINY = 1e-20
 
 
 class Gaussians(NamedTuple):
-    """A draw of a row is `mean * gain + sd * noise`. Its gain has mean 1, and `doubt` is the sd of the gain's log."""
+    """A draw of a row is `mean * gain + sd * noise`. The gain's log is normal, with the sd `doubt`."""
 
     mean: Singles
     sd: Singles
@@ -160,6 +160,6 @@ def _draw(
             for shift, multiplier in ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB))):
                 code = (code ^ code >> np.uint64(shift)) * multiplier
             noise, sign = normals[code >> np.uint64(48) :], signs[code >> np.uint64(32) & np.uint64(_POOL - 1) :]
-            gain, out = np.float32(np.exp(doubt * (noise[len(centre)] - doubt / 2))), drawn[draw, place]
+            gain, out = np.float32(np.exp(doubt * noise[len(centre)])), drawn[draw, place]
             for axis in range(len(centre)):
                 out[axis] = centre[axis] * gain + spread[axis] * noise[axis] * sign[axis]
