@@ -56,9 +56,9 @@ class WordFit(Fit):
         return pd.DataFrame(self._centres_of(numbers), index, copy=False)
 
     def embedding(self, words: Words | None = None) -> pd.DataFrame:
-        """The `vectors`, with the standard deviation of each coordinate after turning the draws to match."""
+        """The mean and standard deviation of each coordinate, after turning the draws to match."""
         index, numbers = self._look_up(words)
-        mean = self._centres_of(numbers)
+        mean = self._centres_of(numbers, self._problem.means(self._centres))
         sd = np.full_like(mean, np.nan)
         if self._n_draws > 1:
             some = slice(None, None, max(self._n_draws // max(_SPREAD_CELLS // mean.size, _FEWEST_SPREAD_DRAWS), 1))
@@ -233,8 +233,9 @@ class WordFit(Fit):
         vectors = self._problem.vectors(self._draws, numbers)
         return vectors @ self._turns if self._n_draws > 1 else vectors
 
-    def _centres_of(self, numbers: Ints) -> Vectors:
-        centres, is_new = self._centres.take(numbers, axis=0, mode="clip"), numbers >= len(self._centres)
+    def _centres_of(self, numbers: Ints, known: Vectors | None = None) -> Vectors:
+        known = self._centres if known is None else known
+        centres, is_new = known.take(numbers, axis=0, mode="clip"), numbers >= len(known)
         if is_new.any():
             centres[is_new] = self._aligned(numbers[is_new]).mean(axis=0)
         return centres

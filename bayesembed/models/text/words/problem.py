@@ -69,6 +69,10 @@ class WordProblem(Problem):
         turns = self.turns(draws)
         return np.concatenate([(vectors @ turns).mean(axis=0) for _, vectors in self.in_blocks(draws, words)])
 
+    def means(self, centres: Vectors) -> Vectors:
+        """The means of the draws, which differ from the `centres` if draws are shrunk."""
+        return centres
+
     def number(self, words: Iterable[Hashable]) -> Ints:
         """The words' numbers. One that has no vector raises DataError."""
         words = as_list(words)

@@ -48,6 +48,9 @@ class TrainedProblem(Trained, WordProblem):
     def centres(self, draws: Arrays) -> Vectors:
         return self.learned["vectors"] if self.learned else super().centres(draws)
 
+    def means(self, centres: Vectors) -> Vectors:
+        return self.gaussians.mean * np.float32(np.exp(self.gaussians.doubt**2 / 2)) if self.learned else centres
+
     def turns(self, draws: Arrays, centres: Vectors | None = None) -> Vectors:
         if not self.learned:
             return super().turns(draws, centres)

@@ -103,6 +103,8 @@ def test_the_seed_alone_decides_a_fit_and_its_vectors_are_the_point_estimate(cor
     point = model.fit(corpus, engine="point", seed=3, threads=2, **QUIET)
     pd.testing.assert_frame_equal(point.vectors(), one.vectors())
     assert point.diagnostics.ok
+    drawn, table = one.idata.posterior["vectors"], one.embedding()
+    assert np.abs((drawn.mean(["chain", "draw"])[:, 0] - table["mean_0"]) / table["sd_0"]).max() < 5 / np.sqrt(200)
     assert point.predict(pairs)["sd"].isna().all()
 
 
