@@ -1,5 +1,6 @@
 """One scale, and a shift for each label, that make log odds right on texts which their network never saw."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,6 +13,7 @@ from bayesembed.models.text.classifiers.training import Positions
 from bayesembed.numerics.arrays import Floats
 
 _LOG_SCALE_SD, _SHIFT_SD = 1.0, 2.0  # of their normal priors
+_FEW_TEXTS = 500
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Calibration:
 
     best: Floats
     root: Floats
+    excess: Callable[[Floats], float] | None = None  # of a point's loss over the best, in nats, if texts are few
 
     @classmethod
     def of(cls, logits: Floats, labels: Positions) -> Self:
@@ -43,7 +46,16 @@ class Calibration:
         curvature = np.diag(precision + np.r_[np.vdot(chances, centred**2), chances.sum(axis=0)])
         curvature[0, 1:] = curvature[1:, 0] = (chances * centred).sum(axis=0)
         curvature[1:, 1:] -= chances.T @ chances
-        return cls(best, np.linalg.cholesky(np.linalg.inv(curvature)))
+        root, least = np.linalg.cholesky(np.linalg.inv(curvature)), loss(best)[0]
+        return cls(best, root, (lambda x: len(labels) * (loss(x)[0] - least)) if len(labels) <= _FEW_TEXTS else None)
+
+    def draw(self, rng: Generator) -> Floats:
+        """Where no text is mislabelled the loss is flat at the best, and a normal draw may land far up its wall."""
+        noise = rng.standard_normal(len(self.best))
+        step = self.root @ noise
+        while self.excess and self.excess(self.best + step) > noise @ noise:  # twice what the curvature foretells
+            step *= 0.8
+        return self.best + step
 
 
 @dataclass(frozen=True)
@@ -63,5 +75,5 @@ class Blend:
         if self.spread:
             noise = rng.standard_normal(self.folds)
             blend += self.spread * np.sqrt(1 - 1 / self.folds) * (noise - noise.mean())
-            point = point + self.calibration.root @ rng.standard_normal(len(point))
+            point = self.calibration.draw(rng)
         return 0.0, {"scale": np.exp(point[:1]), "shift": point[None, 1:], "blend": blend[None]}

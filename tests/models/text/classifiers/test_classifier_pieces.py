@@ -50,6 +50,13 @@ def test_calibration_recovers_a_known_scale_and_shifts_with_honest_errors():
     assert np.mean(distances) == pytest.approx(3, abs=0.75)
 
 
+def test_no_draw_of_the_calibration_overturns_forty_clear_cases():
+    rng, labels = np.random.default_rng(0), np.arange(40) % 2
+    found = Calibration.of(6.0 * np.eye(2)[labels], labels)
+    log_scale, first, second = np.array([found.draw(rng) for _ in range(200)]).T
+    assert (6 * np.exp(log_scale) > np.abs(first - second)).all()
+
+
 def test_replicates_have_the_variance_of_a_mean_over_folds():
     rng, folds = np.random.default_rng(0), np.array([1.0, 4, -2, 0, 9])
     without_each = (folds.sum() - folds) / 4
