@@ -118,7 +118,8 @@ class ConvDicProblem(SentenceProblem):
         return {site: x[None].astype(np.float32) for site, x in (draw | {"filters": np.concatenate(found)}).items()}
 
     def _coordinates(self, texts: Corpus, estimate: Arrays | None) -> Arrays:
-        shares = np.bincount(self.lexicon.rows(texts), minlength=texts.n_words).astype(np.float32) / texts.n_tokens
+        uses = np.bincount(self.lexicon.rows(texts), minlength=texts.n_words)
+        shares: Any = uses.astype(np.float32) / texts.n_tokens
         common = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
         if self.given is not None:
             centre = shares @ (words := self.given.to_numpy())

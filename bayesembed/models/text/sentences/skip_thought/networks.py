@@ -1,5 +1,6 @@
 """The encoder, which reads a sentence, and the decoders, which predict the sentences around it."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -21,7 +22,8 @@ _MEMORY = 30  # the most words over which a unit remembers at first
 _ENCODER_GAIN, _DECODER_GAIN = 8, 4
 
 
-class Shape(NamedTuple):
+@dataclass(frozen=True)
+class Shape:
     n_words: int
     word_dim: int
     units: tuple[tuple[int, ...], ...]  # by network and direction
