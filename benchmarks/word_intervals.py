@@ -40,7 +40,7 @@ def zipfian(n_words, n_tokens):
 
 
 def tables(fit):
-    """Random pairs of the commonest tenth of the words and of the rarest half, and words with their first neighbours."""
+    """Random pairs from the commonest tenth of the words and the rarest half, and words with their nearest."""
     rng, words, found = np.random.default_rng(0), fit.data.vocabulary, {}
     for name, among in (("common", words[: len(words) // 10]), ("rare", words[len(words) // 2 :])):
         found[name] = pd.DataFrame(rng.choice(among, (PAIRS, 2)), columns=["word", "other"]).query("word != other")

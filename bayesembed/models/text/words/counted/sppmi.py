@@ -57,7 +57,7 @@ class SparseFit(SPPMIFit):
         index, numbers = self._look_up(self._telling_words(_MAPPED) if words is None else words)
         return WordFit(self._problem.in_own_span(numbers), self._run, self.diagnostics).plot(index, prob=prob)
 
-    def _centres_of(self, numbers: Ints) -> Vectors:
+    def _centres_of(self, numbers: Ints, known: Vectors | None = None) -> Vectors:
         _DENSE_ROWS.check(len(numbers) * self.data.n_words, "Dense rows for these words have")
         return self._problem.rows[0][numbers].toarray()
 

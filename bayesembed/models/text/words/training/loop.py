@@ -76,7 +76,7 @@ def train(
     sources, places = np.zeros((2, ring), np.int32)
     most = AT_ONCE + task.negatives + _LONGEST_PATH
     targets, signs = np.zeros(most, np.int32), np.zeros(most, np.float32)
-    errors = np.zeros(AT_ONCE * ring + WIDTH, np.float32)
+    errors = np.zeros(most * ring + WIDTH, np.float32)
     words, texts = np.zeros((2, (stretches[:, 1] - stretches[:, 0]).max() + 1), np.int32)
     stream, loss, made = np.full(1, seed, np.uint64), 0.0, 0
 
@@ -102,8 +102,7 @@ def train(
                     _fetch_targets(task, outputs, words[min(at + _AHEAD, size - 1)], cursor + _AHEAD * task.negatives)
                     asked = _list_targets(task, words[at], cursor, len(outputs.rows) - 1, targets, signs)
                     speakers = _combine(task, weights, hidden, sources, places, count, ring + 1)
-                    for first in range(0, asked, AT_ONCE):
-                        losses += predict(hidden, speakers, outputs, targets, signs, first, errors, speed)
+                    losses += predict(hidden, speakers, outputs, targets[:asked], signs, errors, speed)
                     _share_out(task, weights, hidden, sources, places, count, speed)
                     cursor, made = cursor + task.negatives, made + speakers
                 if task.first_text >= 0:
