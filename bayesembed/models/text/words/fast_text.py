@@ -28,7 +28,9 @@ class FastTextProblem(PredictiveProblem):
 
     def form(self) -> dict[str, Any]:
         _, rows, starts = self._buckets
-        subwords = Lists((self.corpus.n_words + rows).astype(np.int32), starts.astype(np.int64)) if len(rows) else NO_LISTS
+        subwords = (
+            Lists((self.corpus.n_words + rows).astype(np.int32), starts.astype(np.int64)) if len(rows) else NO_LISTS
+        )
         return {"pooled": self.model.pooled, "subwords": subwords}
 
     def admit(self, engine: Engine) -> None:

@@ -44,8 +44,10 @@ class Layout:
         The posterior's mode wipes out each axis whose singular value is below the prior's precision. By default the
         prior is too weak to do that to those of mere noise, or a small corpus would be left with a single axis.
         """
-        pairs = np.sort(self.corpus.uses * self.kept)[::-1][: 2 * self.dim][-1] * max(self.neighbours, 1)
-        pooling = self.neighbours + self.has_texts if self.pooled else 1
+        if self.has_texts:  # a sentence has so few words that a tighter prior would leave nothing of it
+            return self.given_scale or 1.0
+        pairs = np.sort(self.corpus.uses * self.kept)[::-1][: 2 * self.dim][-1] * self.neighbours
+        pooling = self.neighbours if self.pooled else 1
         return (self.given_scale or max(SCALE, float(pairs) ** -0.25)) * pooling**0.5
 
     @cached_property
