@@ -46,9 +46,11 @@ def tables(fit):
         found[name] = pd.DataFrame(rng.choice(among, (PAIRS, 2)), columns=["word", "other"]).query("word != other")
     means = fit._problem.gaussians
     expected = means.mean / np.sqrt((means.mean**2 + means.sd**2).sum(axis=1, keepdims=True))
-    closeness = expected[asked := rng.integers(len(words), size=PAIRS)] @ expected.T
-    closeness[np.arange(PAIRS), asked] = -1
-    return found | {"neighbours": pd.DataFrame({"word": words[asked], "other": words[closeness.argmax(axis=1)]})}
+    for name, among in (("neighbours of any", len(words)), ("of the top 5%", len(words) // 20)):
+        closeness = expected[asked := rng.integers(among, size=PAIRS)] @ expected.T
+        closeness[np.arange(PAIRS), asked] = -1
+        found[name] = pd.DataFrame({"word": words[asked], "other": words[closeness.argmax(axis=1)]})
+    return found
 
 
 def covered(table, truth):

@@ -139,6 +139,7 @@ class Corpus:
     def like(self, source: Any) -> Self:
         """Read new texts with this vocabulary. Other words are dropped."""
         if (known := _corpus_in(source)) is not None:
+            known = known._uncut or known  # its default options must not hide words that this vocabulary has
             words, tokens, starts, index = known.vocabulary.tolist(), known.tokens, known.starts, known.index
         else:
             (words, tokens, starts), index, _ = read_texts(source, split=self._split)

@@ -4,48 +4,25 @@ An estimate is taken to be a multiple of the truth, plus noise. The halves' agre
 reliability, for each amount of evidence and each axis. The maths is in inference/halves.md.
 """
 
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import ndtri
 
-from bayesembed.numerics.arrays import Floats, Singles, spaced
+from bayesembed.numerics.arrays import Floats, Singles, blocks, spaced
 from bayesembed.numerics.compiling import kernel
+from bayesembed.numerics.row_draws import Gaussians
 from bayesembed.numerics.spectral import directions_of
 
 _FOLDS = 4
 _BINS, _DEGREE, _ROUNDS = 40, 3, 20  # of a smooth surface
-_PROBES, _CANDIDATES, _DRAWS = 250, 20_000, 39  # of a trial. The second lowest and highest draws hold 36 in 40
+_PROBES, _DRAWS = 500, 39  # of a trial. The second lowest and highest draws hold 36 in 40
 _SKEW_ROWS, _DOUBT_BY_SKEW, _MOST_DOUBT = 1000, 3, 0.8
-_POOL = 2**16
+_KINSHIP_BY_DOUBT = (0.15, 0.4), (0, 0.85)
+_KIN, _MOST_RELATED, _BLOCK_ROWS = 10, 20_000, 256
 _TINY = 1e-20
-
-
-class Gaussians(NamedTuple):
-    """A draw of a row is `mean * gain + sd * noise`. The gain's log is normal, with the sd `doubt`."""
-
-    mean: Singles
-    sd: Singles
-    doubt: float = 0.0
-
-    def draw(self, seeds: NDArray[np.integer], rows: NDArray[np.integer] | list[int], keys: ArrayLike) -> Singles:
-        """By seed, row and coordinate. The noise depends only on the seed and on the row's key."""
-        drawn = np.empty((len(seeds), len(rows), self.mean.shape[1]), np.float32)
-        numbers = (np.array(each, np.uint64) for each in (seeds, rows, keys))
-        _draw(self.mean, self.sd, float(self.doubt), *numbers, *_pools(self.mean.shape[1]), drawn)
-        return drawn
-
-    def for_new(self, estimates: Singles, fitted: Singles, like: NDArray[np.integer], known: float = 1) -> "Gaussians":
-        """For new estimates, which are `known` times as reliable as the rows `like` of the `fitted` ones."""
-        old, mean, variance = fitted[like], self.mean[like], (self.sd[like] ** 2).mean(axis=0)
-        known = known if variance.any() else 1
-        gain = np.sqrt(known) * (mean * old).sum(axis=0) / ((old**2).sum(axis=0) + _TINY)
-        sd = np.sqrt(variance + (1 - known) * (mean**2).mean(axis=0))
-        return Gaussians((gain * estimates).astype(np.float32), np.tile(sd, (len(estimates), 1)), self.doubt)
 
 
 def gaussians(
@@ -60,14 +37,43 @@ def gaussians(
     first, second = (x * np.float32(np.sqrt(shape.sum() / (weights @ x**2 + _TINY).sum())) for x in (first, second))
     sums, gaps, size = (_surface(x**2, evidence, shape) for x in (first + second, first - second, whole))
     signal, noise = (sums - gaps).clip(0), gaps * _own_noise((first - second) ** 2 / gaps)
+    signal *= np.count_nonzero(evidence) > _FOLDS  # a lone centred row follows from the others, so it always agrees
 
     of_half, doubt = signal / (signal + 2 * noise), _doubt(whole)
     spread = np.sqrt((1 - of_half**2) * (signal + 2 * noise) / 4)
     trials = [_covered(Gaussians(of_half * a, spread, doubt), b) for a, b in ((first, second), (second, first))]
 
     # Twice the data have half the noise, as Spearman and Brown found.
-    mean = whole * np.sqrt(signal * (signal + gaps)) / (signal + noise)
-    return Gaussians(mean, np.sqrt(size * noise / (signal + noise)), doubt), np.concatenate(trials)
+    mean, sd = whole * np.sqrt(signal * (signal + gaps)) / (signal + noise), np.sqrt(size * noise / (signal + noise))
+    found = Gaussians(mean, sd, doubt)
+    if kinship := float(np.interp(doubt, *_KINSHIP_BY_DOUBT)):
+        found = found._replace(kinship=kinship, kin=_kin(found, evidence))
+    return found, np.concatenate(trials)
+
+
+def _kin(found: Gaussians, evidence: NDArray[Any]) -> NDArray[np.int32]:
+    """Each row, and if it is among the better known half, the rows that it is expected to lie nearest to."""
+    kin = np.arange(len(evidence), dtype=np.int32)[:, None].repeat(min(_KIN, -(-len(evidence) // _KIN)), axis=1)
+    rows = np.argsort(-evidence, kind="stable")[:_MOST_RELATED]
+    expected = (found.mean / np.sqrt((found.mean**2 + found.sd**2).sum(axis=1, keepdims=True)))[rows]
+    for part in blocks(min(len(rows), len(evidence) // 2), _BLOCK_ROWS):
+        closeness = expected[part] @ expected.T
+        np.fill_diagonal(closeness[:, part], np.inf)
+        kin[rows[part]] = rows[_largest(closeness, kin.shape[1])]
+    return kin
+
+
+@kernel
+def _largest(table: Singles, count: int) -> NDArray[np.int64]:
+    """The columns of each row's largest entries."""
+    columns = np.zeros((len(table), count), np.int64)
+    for row, values in enumerate(table):
+        held, weakest = np.full(count, -np.inf, np.float32), 0
+        for column, value in enumerate(values):
+            if value > held[weakest]:
+                held[weakest], columns[row, weakest] = value, column
+                weakest = held.argmin()
+    return columns
 
 
 def _doubt(vectors: Singles) -> float:
@@ -119,47 +125,8 @@ def _own_noise(ratios: NDArray[Any]) -> NDArray[Any]:
 
 
 def _covered(predicted: Gaussians, other: Singles) -> Floats:
-    """Whether 90% intervals hold the other's cosines, of some rows with their nearest neighbours and with others."""
-    candidates = spaced(np.arange(len(other)), _CANDIDATES)
-    mean, sd = predicted.mean[candidates], predicted.sd[candidates]
-    expected = mean / np.sqrt((mean**2 + sd**2).sum(axis=1, keepdims=True))
-    probes = spaced(np.arange(len(candidates)), _PROBES)
-    closeness = expected[probes] @ expected.T
-    closeness[np.arange(len(probes)), probes] = -np.inf
-    pairs = candidates[np.array([np.tile(probes, 2), np.r_[closeness.argmax(axis=1), np.roll(probes, 1)]])]
+    """Whether 90% intervals hold the other's cosines of some pairs of rows."""
+    pairs = (probes := spaced(np.arange(len(other)), _PROBES)), (probes + 1) % len(other)
     drawn = np.vecdot(*(directions_of(predicted.draw(np.arange(_DRAWS), rows, rows)) for rows in pairs))
-    (lower, upper), actual = np.sort(drawn, axis=0)[[1, -2]], np.vecdot(*directions_of(other[pairs]))
+    (lower, upper), actual = np.sort(drawn, axis=0)[[1, -2]], np.vecdot(*directions_of(other[np.array(pairs)]))
     return ((lower <= actual) & (actual <= upper)).astype(float)
-
-
-@cache
-def _pools(dim: int) -> tuple[Singles, Singles]:
-    """Normal numbers and signs. NumPy's old generator never changes, so a saved fit keeps its draws."""
-    rng, size = np.random.RandomState(0), _POOL + dim
-    normals = ndtri((rng.permutation(size + 1) + 0.5) / (size + 1))
-    return normals.astype(np.float32), rng.choice(np.array([-1, 1], np.float32), size)
-
-
-@kernel
-def _draw(
-    mean: Singles,
-    sd: Singles,
-    doubt: float,
-    seeds: NDArray[np.uint64],
-    rows: NDArray[np.uint64],
-    keys: NDArray[np.uint64],
-    normals: Singles,
-    signs: Singles,
-    drawn: Singles,
-) -> None:
-    """Noise is a stretch of each pool, multiplied. That is quick, and two rows that share one are not correlated."""
-    for place, row in enumerate(rows):
-        centre, spread = mean[row], sd[row]
-        for draw, seed in enumerate(seeds):
-            code = seed * np.uint64(0x9E3779B97F4A7C15) + keys[place]
-            for shift, multiplier in ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB))):
-                code = (code ^ code >> np.uint64(shift)) * multiplier
-            noise, sign = normals[code >> np.uint64(48) :], signs[code >> np.uint64(32) & np.uint64(_POOL - 1) :]
-            gain, out = np.float32(np.exp(doubt * noise[len(centre)])), drawn[draw, place]
-            for axis in range(len(centre)):
-                out[axis] = centre[axis] * gain + spread[axis] * noise[axis] * sign[axis]

@@ -17,7 +17,7 @@ from bayesembed.inference.halves import Halves
 from bayesembed.models.text.words import gauge
 from bayesembed.models.text.words.parts import Part
 from bayesembed.numerics import split_half
-from bayesembed.numerics.split_half import Gaussians
+from bayesembed.numerics.row_draws import Gaussians
 from bayesembed.numerics.threads import one_blas_thread
 from bayesembed.posterior.accuracy import Accuracy, skipped
 from bayesembed.posterior.problem import Problem
@@ -25,6 +25,7 @@ from bayesembed.posterior.problem import Problem
 COORDINATES = Limit(5 * 10**8, "coordinates of vectors", 48, "Raise `min_count`, or lower `dim`.")
 _LEAST_COVERED = 0.75  # of the other half's cosines, which lie further from a Gaussian than the true ones do
 _LATE_GAIN, _SLIGHT = 0.25, 0.02  # the shares of all progress, and of the loss, that the last epoch may bring
+_MOST_ALONE = 0.8  # the share of tokens that may be a whole text
 _PREFIX = "learned_"
 
 
@@ -78,9 +79,9 @@ class Trained(Problem):
             raise DataError(
                 f"Fewer than two words are used {self.model.min_count} times. Lower `min_count`, or give more text."
             )
-        if np.diff(self.corpus.starts).max() < 2:
+        if np.count_nonzero(np.diff(self.corpus.starts) == 1) > _MOST_ALONE * self.corpus.n_tokens:
             raise DataError(
-                "No text has two words, so no word has a context. Give each sentence or document as one text."
+                "Nearly every text is one word, which has no context. Give each sentence or document as one text."
             )
         COORDINATES.check(len(self.evidence) * self.model.dim, "The fit needs")
 
@@ -108,9 +109,9 @@ class Trained(Problem):
     @cached_property
     def gaussians(self) -> Gaussians:
         """Those of a point estimate have no spread."""
-        if "sd" not in (learned := self.learned):
-            return Gaussians(learned["vectors"], np.zeros(learned["vectors"].shape, np.float32))
-        return Gaussians(learned["mean"], learned["sd"], float(learned["doubt"]))
+        if "sd" not in self.learned:
+            return Gaussians(self.learned["vectors"], np.zeros(self.learned["vectors"].shape, np.float32))
+        return Gaussians(*(self.learned[name][()] for name in Gaussians._fields))
 
     def faults(self) -> list[str]:
         if not self.learned.get("finished", True):
@@ -125,7 +126,8 @@ class Trained(Problem):
         if not self.learned:
             return ""
         source = "Intervals come from two halves of the corpus." if "sd" in self.learned else "It has no intervals."
-        return f"One run of training has settled. {source}"
+        state = "has settled" if len(self.learned["losses"]) > 2 else "was too short to show whether it has settled"
+        return f"One run of training {state}. {source}"
 
     def accuracy(self, run: driver.Run, rng: Generator, threads: int) -> Accuracy:
         if (covered := self.learned.get("covered")) is None:

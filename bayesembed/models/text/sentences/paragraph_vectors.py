@@ -63,13 +63,12 @@ class ParagraphProblem(Trained, SentenceProblem):
         learned, lengths = self.learned, np.diff(texts.starts)
         keys = np.array([2**32 + zlib.crc32(texts.tokens_of(text).tobytes()) for text in range(texts.n_texts)], int)
         estimates = (self._reader.infer(learned, texts, keys) - learned["centre"]) @ learned["axes"]
-        estimates[lengths == 0] = 0
         vectors = np.empty((len(draws["seed"]), *estimates.shape), np.float32)
         for octave in np.unique(_octaves(lengths)):
             rows, gaps = np.flatnonzero(_octaves(lengths) == octave), np.abs(_octaves(self.evidence) - octave)
             gaussians = self.gaussians.for_new(estimates[rows], learned["vectors"], np.flatnonzero(gaps == gaps.min()))
             vectors[:, rows] = gaussians.draw(draws["seed"], np.arange(len(rows)), keys[rows])
-        return vectors
+        return vectors * (lengths > 0)[:, None]
 
     def _lesson(self, part: Part, threads: int) -> TextLesson:
         epochs = self.model.epochs or max(self.model.epochs_for(self.corpus), _FEWEST_EPOCHS)

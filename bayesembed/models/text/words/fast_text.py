@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesembed.data.errors import require_count
 from bayesembed.data.ids import as_list
+from bayesembed.data.tokens import fold
 from bayesembed.inference.engine import Arrays, Engine
 from bayesembed.models.text.trained import COORDINATES
 from bayesembed.models.text.words.predictive import PredictiveModel, PredictiveProblem
@@ -38,7 +39,11 @@ class FastTextProblem(PredictiveProblem):
         COORDINATES.check(len(self._buckets[0]) * self.model.dim, "The n-grams need")
 
     def knows(self, word: Hashable) -> bool:
-        return super().knows(word) or (isinstance(word, str) and bool(self.learned) and self._rows(word).count() > 0)
+        if (is_known := super().knows(word)) or not (isinstance(word, str) and self.learned):
+            return is_known
+        # "War" is no new word if the texts were read in lower case, so it gets the error that says so.
+        is_misread = word != fold(word) and self._is_folded
+        return not is_misread and self._rows(word).count() > 0
 
     def number(self, words: Iterable[Hashable]) -> Ints:
         words = as_list(words)
@@ -76,6 +81,10 @@ class FastTextProblem(PredictiveProblem):
         """Only the buckets in use get rows. With them come each word's rows, and where those start."""
         buckets, starts = self._hashed(self.corpus.vocabulary.tolist())
         return *np.unique_inverse(buckets), starts
+
+    @cached_property
+    def _is_folded(self) -> bool:
+        return all(word == fold(word) for word in self.corpus.vocabulary)
 
     @cached_property
     def _unseen(self) -> list[str]:

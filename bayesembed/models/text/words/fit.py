@@ -126,7 +126,9 @@ class WordFit(Fit):
         if versus is not None:
             second = leanings(versus, "versus")
             gap, spread = first.mean(axis=1) - second.mean(axis=1), np.hstack([first, second]).std(axis=1, ddof=1)
-            measures = {"association": gap, "effect_size": gap / spread.clip(1e-6)}
+            measures = {"association": gap}
+            if first.shape[1] + second.shape[1] > 2:  # two words are always the root of 2 apart
+                measures["effect_size"] = gap / spread.clip(1e-6)
         values = np.column_stack(list(measures.values()))
         table = self._summarised(values, prob).assign(p_positive=(values > 0).mean(axis=0))
         return self._as_known(table).set_axis(pd.Index(measures, name="measure"))

@@ -89,7 +89,7 @@ class PredictiveProblem(TrainedProblem):
             raise DataError("The nuts engine takes only tiny corpora, of a few hundred words. Leave `engine` out.")
 
     def describe(self) -> list[str]:
-        epochs = f", trained for {len(self.learned['losses'])} epochs" if self.learned else ""
+        epochs = f" and {len(self.learned['losses'])} epochs" if self.learned else ""
         return [*super().describe(), f"{self.name} with {self.model.dim} dimensions{epochs}."]
 
     def _neighbours_in(self, texts: Corpus) -> float:

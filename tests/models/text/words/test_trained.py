@@ -57,7 +57,7 @@ def test_halves_share_out_every_token_evenly_and_cut_only_texts_that_are_too_lon
     ("fitting", "message"),
     [
         (lambda: be.SkipGram().fit(["red fox", "grey owl"]), "Lower `min_count`"),
-        (lambda: be.CBOW(min_count=1).fit(["red", "fox"]), "No text has two words"),
+        (lambda: be.CBOW(min_count=1).fit(["red", "fox"]), "Nearly every text is one word"),
         (lambda: be.SkipGram().fit(zipfian(2000, 50_000, 10), engine="nuts"), "only tiny corpora"),
         (lambda: be.SkipGram().fit(["a b"], engine="gibbs"), "'halves', 'point', 'nuts'"),
         (lambda: be.SkipGram(window=101), "at most 100"),
@@ -148,6 +148,8 @@ def test_fast_text_places_an_unseen_word_by_its_spelling(tmp_path):
     assert table["sd"][1] > table["sd"][2]
     with pytest.raises(be.DataError, match="'xyz' is not in the vocabulary"):
         fit.rank(word="xyz")
+    with pytest.raises(be.DataError, match="lower case"):
+        fit.rank(word="Storms")
 
 
 @pytest.mark.system
@@ -158,4 +160,11 @@ def test_a_paragraph_that_is_inferred_again_lands_nearest_to_its_own_vector(form
     fit = be.ParagraphVectors(20, form=form, subsample=None, epochs=20).fit(texts, **QUIET)
     stored, again = fit.embedding().filter(like="mean").to_numpy(), fit.transform(texts)
     assert np.mean((again @ stored.T / np.linalg.norm(stored, axis=1)).argmax(axis=1) == np.arange(100)) > 0.95
-    np.testing.assert_allclose(fit.transform([texts[5], []])[0], again[5], atol=1e-5)
+    np.testing.assert_allclose(fit.transform([texts[5], []]), [again[5], np.zeros(20)], atol=1e-5)
+    assert fit.predict(pd.DataFrame({"text": ["zzz"], "other": ["qqq"]}))["mean"].item() == 0
+
+
+def test_new_texts_in_a_corpus_keep_their_stop_words():
+    texts = ["the fox and the owl", "the owl of the wood"]
+    fitted = be.SkipGram(min_count=1).bind(texts).corpus
+    np.testing.assert_array_equal(fitted.like(be.Corpus(texts)).tokens, fitted.tokens)

@@ -167,6 +167,8 @@ class CountedProblem(WordProblem):
             notes.append(f"The vector is zero, with cosines of 0, for {counted(empty, 'word')}. {self.model.why_empty}")
         if self.model.dim and (rank := np.count_nonzero(self.factors.singular_values)) < self.model.dim:
             notes.append(f"The matrix has rank {rank}, so the other coordinates are zero.")
+        if self.groups:
+            notes.append("Intervals say how cosines would vary with other such texts. They keep the method's bias.")
         if self.groups and (cut := int(long_texts(self.corpus, self.groups).sum())):
             notes.append(
                 f"The bootstrap cut {counted(cut, 'long text')} into passages, so its intervals may leave out how "

@@ -12,6 +12,8 @@ from bayesembed.models.text.words.training.loop import NO_LISTS, Lists
 from bayesembed.models.text.words.training.outputs import Outputs, hierarchical_softmax, negative_sampling
 from bayesembed.numerics.arrays import Floats
 
+_SUBWORD_SCALE = 1.0  # a tighter prior hides what is a rare word's own from both halves alike
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -48,7 +50,8 @@ class Layout:
             return self.given_scale or 1.0
         pairs = np.sort(self.corpus.uses * self.kept)[::-1][: 2 * self.dim][-1] * self.neighbours
         pooling = self.neighbours if self.pooled else 1
-        return (self.given_scale or max(SCALE, float(pairs) ** -0.25)) * pooling**0.5
+        usual = _SUBWORD_SCALE if len(self.subwords.items) else SCALE
+        return (self.given_scale or max(usual, float(pairs) ** -0.25)) * pooling**0.5
 
     @cached_property
     def outputs(self) -> Outputs:
