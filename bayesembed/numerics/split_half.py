@@ -72,7 +72,7 @@ def _largest(table: Singles, count: int) -> NDArray[np.int64]:
         for column, value in enumerate(values):
             if value > held[weakest]:
                 held[weakest], columns[row, weakest] = value, column
-                weakest = held.argmin()
+                weakest = int(held.argmin())
     return columns
 
 

@@ -111,7 +111,7 @@ class Trained(Problem):
         """Those of a point estimate have no spread."""
         if "sd" not in self.learned:
             return Gaussians(self.learned["vectors"], np.zeros(self.learned["vectors"].shape, np.float32))
-        return Gaussians(*(self.learned[name][()] for name in Gaussians._fields))
+        return Gaussians._make(self.learned[name][()] for name in Gaussians._fields)
 
     def faults(self) -> list[str]:
         if not self.learned.get("finished", True):
