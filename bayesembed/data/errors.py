@@ -13,6 +13,12 @@ def require_count(name: str, value: object, least: int = 1) -> None:
         raise DataError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
 
 
+def require_within(name: str, value: int, most: int, least: int = 1) -> None:
+    require_count(name, value, least)
+    if value > most:
+        raise DataError(f"`{name}` can be at most {most:,}, not {value:,}.")
+
+
 def require_between(name: str, value: object, high: float = math.inf) -> None:
     """Between zero and `high`, with neither end allowed."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < high:

@@ -42,6 +42,10 @@ def flatten(sites: Arrays) -> Arrays:
     return {site: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for site, x in sites.items()}
 
 
+def count_draws(draws: Arrays) -> int:
+    return len(next(iter(draws.values())))
+
+
 def thinned(draws: Arrays, most: int) -> Arrays:
     return {site: np.ascontiguousarray(x[:: -(-len(x) // most)]) for site, x in draws.items()}
 

@@ -15,7 +15,7 @@ from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.networks.queries import Pairs, observed_pairs
 from bayesembed.numerics.arrays import Floats, spaced
 from bayesembed.posterior import ranking
-from bayesembed.posterior.problem import Problem, Scores
+from bayesembed.posterior.problem import Problem, Scores, count_draws
 
 MOST_LISTED_PAIRS = 10_000_000
 SEARCHED_FROM = 1_000_000  # pairs, where the model can search
@@ -81,7 +81,7 @@ class TieRanking:
 
     def _among(self, pairs: Pairs, sign: int) -> pd.DataFrame:
         draws = self._thinned(max(FEWEST_DRAWS, MOST_SCORES // max(len(pairs), 1)))
-        n_draws = _count(draws)
+        n_draws = count_draws(draws)
 
         def scores_of(rows: ranking.Ints | slice) -> Scores:
             return self.problem.scores(draws, self._ends(pairs[rows]), "tie")
@@ -109,7 +109,9 @@ class TieRanking:
         )
 
     def _thinned(self, most: int) -> Arrays:
-        return self.draws if _count(self.draws) <= most else {site: spaced(x, most) for site, x in self.draws.items()}
+        return (
+            self.draws if count_draws(self.draws) <= most else {site: spaced(x, most) for site, x in self.draws.items()}
+        )
 
     def _ends(self, pairs: Pairs) -> pd.DataFrame:
         network = self.problem.data
@@ -120,10 +122,6 @@ class TieRanking:
         table = self._ends(pairs).join(columns.reset_index(drop=True))
         table.attrs = {"score_name": "probability of a tie", "k": self.k, "prob": self.prob, **facts}
         return table
-
-
-def _count(draws: Arrays) -> int:
-    return len(next(iter(draws.values())))
 
 
 def _untied_pairs(network: Network) -> Pairs:

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesembed.data.corpus import Corpus
-from bayesembed.data.errors import DataError
+from bayesembed.data.errors import DataError, require_within
 from bayesembed.data.labelled_texts import LabelledTexts
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.text.classifiers.grams import Reading, choose_grams, count_words, find_grams, rarity
 from bayesembed.models.text.classifiers.layers import Rows, add_to_row, combine, learn_label, random_output
-from bayesembed.models.text.classifiers.model import Classifier, require_within
+from bayesembed.models.text.classifiers.model import Classifier
 from bayesembed.models.text.classifiers.training import Lesson, Positions, Trainer
 from bayesembed.numerics import lanes
 from bayesembed.numerics.arrays import Singles

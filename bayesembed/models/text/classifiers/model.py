@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesembed.data.corpus import Corpus
-from bayesembed.data.errors import DataError, require_count
+from bayesembed.data.errors import DataError, require_count, require_within
 from bayesembed.data.labelled_texts import LabelledTexts
 from bayesembed.data.limits import Limit
 from bayesembed.data.wording import counted
@@ -95,9 +95,7 @@ class Classifier(Model[ClassifierFit]):
         """
         controls = driver.Controls(threads, progress, max_time, executor)
         self._require_supported(engine)
-        require_count("chains", chains)
-        require_count("seed", seed, least=0)
-        require_count("draws", 1 if draws is None else draws)
+        driver.require_run(chains, draws, seed)
         self._admit(data := LabelledTexts(data))
         if checkpoint is not None:
             controls = controls.with_checkpoint(checkpoint, identity(self, data.to_dataset(), seed=seed))
@@ -138,9 +136,3 @@ class Classifier(Model[ClassifierFit]):
         ]
         held_out = {"texts": np.concatenate(folds), "logits": np.concatenate(logits)}
         return ClassifierProblem(self, data, shared, networks, held_out, trainer.whole)
-
-
-def require_within(name: str, value: Any, most: int, least: int = 1) -> None:
-    require_count(name, value, least)
-    if value > most:
-        raise DataError(f"`{name}` can be at most {most:,}, not {value:,}.")

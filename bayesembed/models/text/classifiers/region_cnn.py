@@ -10,14 +10,14 @@ import numpy as np
 import scipy.linalg  # noqa: F401 (the kernels' BLAS must be loaded before its threads can be limited)
 
 from bayesembed.data.corpus import Corpus
-from bayesembed.data.errors import DataError
+from bayesembed.data.errors import DataError, require_within
 from bayesembed.data.labelled_texts import LabelledTexts
 from bayesembed.data.wording import listed
 from bayesembed.inference.engine import Arrays, Generator
 from bayesembed.models.text.classifiers import regions, views
 from bayesembed.models.text.classifiers.grams import Reading, choose_grams, count_words, find_grams, rarity
 from bayesembed.models.text.classifiers.layers import random_output, random_table
-from bayesembed.models.text.classifiers.model import Classifier, require_within
+from bayesembed.models.text.classifiers.model import Classifier
 from bayesembed.models.text.classifiers.regions import Layer, Network, Texts
 from bayesembed.models.text.classifiers.training import Lesson, Positions, Trainer
 from bayesembed.numerics import lanes

@@ -13,7 +13,7 @@ from bayesembed.data.corpus import Corpus
 from bayesembed.inference.engine import Arrays
 from bayesembed.numerics.arrays import Floats, Singles, blocks, spaced
 from bayesembed.numerics.spectral import directions_of
-from bayesembed.posterior.problem import Problem, Scores, flatten
+from bayesembed.posterior.problem import Problem, Scores, count_draws, flatten
 
 Rows = NDArray[np.integer]
 
@@ -49,7 +49,7 @@ class SentenceProblem(Problem):
 
     def blocks(self, draws: Arrays, count: int) -> Iterator[Rows]:
         """Positions of so many texts, in blocks whose vectors fit in memory."""
-        size = max(_BLOCK_CELLS // (_count(draws) * self.dim), 1)
+        size = max(_BLOCK_CELLS // (count_draws(draws) * self.dim), 1)
         return (np.arange(part.start, part.stop) for part in blocks(count, size))
 
     def probes(self, most: int) -> Rows:
@@ -84,7 +84,7 @@ class SentenceProblem(Problem):
 
         def cosines(pairs: Rows) -> Floats:
             texts, (first, second) = np.unique_inverse(pairs)
-            vectors = np.empty((_count(draws), len(texts), self.dim), np.float32)
+            vectors = np.empty((count_draws(draws), len(texts), self.dim), np.float32)
             if (is_fitted := places[texts] >= 0).any():
                 vectors[:, is_fitted] = self.fitted_vectors(draws, places[texts[is_fitted]])
             if not is_fitted.all():
@@ -94,7 +94,7 @@ class SentenceProblem(Problem):
 
         def of_rows(rows: Rows) -> Floats:
             parts = [cosines(pairs[:, rows[block]]) for block in self.blocks(draws, len(rows))]
-            return np.hstack([np.empty((_count(draws), 0)), *parts])
+            return np.hstack([np.empty((count_draws(draws), 0)), *parts])
 
         return Scores("cosine", of_rows)
 
@@ -110,10 +110,6 @@ class SentenceProblem(Problem):
         for place, text in enumerate(self.corpus.texts.tolist()):
             places.setdefault(text, place)
         return places
-
-
-def _count(draws: Arrays) -> int:
-    return len(next(iter(draws.values())))
 
 
 def _as_key(text: Any) -> Any:

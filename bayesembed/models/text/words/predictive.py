@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesembed.data.corpus import Corpus
-from bayesembed.data.errors import DataError, require_between, require_count
+from bayesembed.data.errors import DataError, require_between, require_count, require_within
 from bayesembed.inference.engine import Engine, Generator
 from bayesembed.models.text.trained import VectorTrainer
 from bayesembed.models.text.words import program
@@ -35,10 +35,8 @@ class Training:
     lock_free: bool = field(default=False, kw_only=True)
 
     def check(self, window: int) -> None:
-        for name, value, most in (("window", window, MOST_WINDOW), ("negatives", self.negatives, MOST_NEGATIVES)):
-            require_count(name, value)
-            if value > most:
-                raise ValueError(f"`{name}` can be at most {most:,}, not {value:,}.")
+        require_within("window", window, MOST_WINDOW)
+        require_within("negatives", self.negatives, MOST_NEGATIVES)
         if self.epochs is not None:
             require_count("epochs", self.epochs)
         for name in ("subsample", "scale"):

@@ -15,7 +15,7 @@ from bayesembed.data.tokens import split_words
 from bayesembed.data.wording import counted
 from bayesembed.inference.engine import Arrays
 from bayesembed.numerics.arrays import Floats, blocks
-from bayesembed.posterior.problem import Problem, Scores, flatten
+from bayesembed.posterior.problem import Problem, Scores, count_draws, flatten
 from bayesembed.posterior.ranking import Ints, Scorer
 
 Vectors = NDArray[np.float32]
@@ -38,10 +38,6 @@ def turn_towards(vectors: Vectors, target: Vectors) -> Vectors:
     """The rotations or reflections that bring the words' directions closest to the target's."""
     left, _, right = np.linalg.svd(unit(vectors).mT @ unit(target), full_matrices=False)
     return left @ right
-
-
-def count_draws(draws: Arrays) -> int:
-    return len(next(iter(draws.values())))
 
 
 def some_of(draws: Arrays, part: slice) -> Arrays:

@@ -18,10 +18,10 @@ from bayesembed.models.quantities import PROBES, probing, scored
 from bayesembed.models.text.trained import Stored, Trained
 from bayesembed.models.text.words import gauge, parts
 from bayesembed.models.text.words.model import WordModel
-from bayesembed.models.text.words.problem import Vectors, WordProblem, count_draws
+from bayesembed.models.text.words.problem import Vectors, WordProblem
 from bayesembed.models.text.words.simulation import SCALE, shortened, simulate_texts
 from bayesembed.numerics.arrays import Floats
-from bayesembed.posterior.problem import flatten
+from bayesembed.posterior.problem import count_draws, flatten
 from bayesembed.posterior.ranking import Ints
 
 _EXPORTED = 2**15  # coordinates of each draw that ArviZ is given

@@ -17,11 +17,11 @@ from bayesembed.inference.bootstrap import Bootstrap
 from bayesembed.inference.driver import Controls, progress_bar
 from bayesembed.inference.engine import Arrays, Engine, Generator, Target
 from bayesembed.models.text.words.counted.groups import deal, draw_weights, long_texts
-from bayesembed.models.text.words.problem import ANCHORS, Vectors, WordProblem, by_parts, count_draws, turn_towards
+from bayesembed.models.text.words.problem import ANCHORS, Vectors, WordProblem, by_parts, turn_towards
 from bayesembed.numerics.arrays import Floats, Singles
 from bayesembed.numerics.threads import in_threads, one_blas_thread
 from bayesembed.numerics.truncated_svd import refined, truncated_svd
-from bayesembed.posterior.problem import Scores, flatten
+from bayesembed.posterior.problem import Scores, count_draws, flatten
 from bayesembed.posterior.ranking import Ints
 
 COORDINATES = Limit(2 * 10**8, "coordinates of vectors", 100, "Raise `min_count`, or lower `dim`.")
